@@ -1,0 +1,77 @@
+"""Recognises retired messages that a host sends again in their old place."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from foldbook.domain import refs, runs
+from foldbook.domain.session import Session
+from foldbook.domain.values import Draft, Message
+
+# After these, the conversation went another way, so a message belongs only right after the one
+# it followed. After any other cause, its neighbours may have left one by one.
+_BRANCHING = ("edited", "rewound")
+
+
+class Comeback(NamedTuple):
+    leading: list[Message]  # matches for the first drafts
+    trailing: list[Message]  # matches for the last drafts
+
+
+def same_message(session: Session, message: Message, draft: Draft) -> bool:
+    ids_agree = message.host_id == draft.host_id or not (message.host_id and draft.host_id)
+    same_words = session.identity(message.fingerprint) == session.identity(draft.fingerprint)
+    return ids_agree and same_words
+
+
+def come_back(session: Session, drafts: Sequence[Draft], low: int, high: int) -> Comeback:
+    """Matches `drafts` with the messages that were retired between the ranks `low` and `high`."""
+    order = session.order
+    retired = runs.difference(((1, session.last_number),), session.live)
+    gap = order.arrange(retired, low, high) if session.last_number else []
+    retirements = session.archive.retirements(runs.merged(gap)) if gap else {}
+    places = [place for place in runs.numbers(gap) if place in retirements]
+    if not places:
+        return Comeback([], [])
+    holders = session.messages_at((place, place) for place in places)
+    forms = dict(
+        zip(places, zip(holders, session.archive.messages(places), strict=True), strict=True)
+    )
+
+    def form_of(place: int, draft: Draft) -> Message | None:
+        fitting = (form for form in forms[place] if same_message(session, form, draft))
+        return next((form for form in fitting if refs.still_own_refs(session, [form])), None)
+
+    after: dict[tuple[str, int | None], deque[int]] = defaultdict(deque)
+    for place in places:
+        followed, cause, _ = retirements[place]
+        for words in {session.identity(form.fingerprint) for form in forms[place]}:
+            after[words, followed].append(place)
+            if cause not in _BRANCHING:
+                after[words, None].append(place)
+
+    leading: list[Message] = []
+    previous, still_retired = order.place_at(low), set(places)
+    for draft in drafts:
+        found = None
+        for followed_key in (previous, None):
+            options = after.get((session.identity(draft.fingerprint), followed_key), deque())
+            while options and not found:
+                place = options.popleft()
+                if order.rank(place) > low and retirements[place].followed not in still_retired:
+                    found = form_of(place, draft)
+        if not found:
+            break
+        leading.append(found)
+        previous, low = found.place, order.rank(found.place)
+        still_retired.remove(previous)
+
+    # The end of a truncated stretch comes back attached to what survived it.
+    trailing: list[Message] = []
+    if order.arrange(session.live, high - 1):
+        for draft, place in zip(reversed(drafts[len(leading) :]), reversed(places), strict=False):
+            form = form_of(place, draft) if order.rank(place) > low else None
+            if not form:
+                break
+            trailing.append(form)
+    return Comeback(leading, trailing[::-1])

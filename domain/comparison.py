@@ -1,0 +1,149 @@
+"""Compares a host's history with the conversation, and finds the stretches that differ."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from foldbook.domain import runs
+from foldbook.domain.alignment import Match, align, prefer_truncation
+from foldbook.domain.comeback import same_message
+from foldbook.domain.order import END
+from foldbook.domain.session import Session
+from foldbook.domain.values import SYSTEM_ROLES, Block, Draft, Item, Message
+
+
+class Difference(NamedTuple):
+    """Between the ranks `low` and `high`, the history has `new` where the session has `gone`."""
+
+    gone: list[Message]
+    new: list[int]  # positions in the history
+    low: int
+    high: int
+    at_head: bool  # nothing but system prompts is kept before it
+
+
+class Comparison(NamedTuple):
+    differences: list[Difference]
+    rewritten: list[tuple[Message, int]]  # tool results, and where the history has them changed
+    related: bool
+
+
+def compare(session: Session, drafts: Sequence[Draft], blocks: Mapping[int, Block]) -> Comparison:
+    """`blocks` has the history's positions that hold one of the session's own summaries."""
+    standing_in = {block.id: block for block in blocks.values() if block.hides}
+    comparison = _compare(session, drafts, blocks, standing_in)
+    doubled = [b.id for b in standing_in.values() if _also_sent(session, b, drafts, comparison)]
+    if not doubled:
+        return comparison
+    for block_id in doubled:
+        del standing_in[block_id]
+    return _compare(session, drafts, blocks, standing_in)
+
+
+def _compare(
+    session: Session,
+    drafts: Sequence[Draft],
+    blocks: Mapping[int, Block],
+    standing_in: Mapping[str, Block],
+) -> Comparison:
+    old = session.items(session.live, standing_in.values())
+    matches = _match(session, old, drafts, blocks)
+    rank, echoes = session.order.rank, session.echoes
+    differences: list[Difference] = []
+    rewritten: list[tuple[Message, int]] = []
+    low = done_old = done_new = 0
+    at_head = True
+    for i, j, length, changed in _with_rewrites(old, drafts, matches):
+        gone = [m for m in old[done_old:i] if isinstance(m, Message)]
+        # A host that stores our view never sees the copies of swept summaries.
+        gone = [m for m in gone if not runs.contains(echoes, m.place)] if echoes else gone
+        new = [index for index in range(done_new, j) if index not in blocks]
+        kept = old[i : i + length]
+        if gone or new:
+            first = kept[0] if kept else None
+            high = rank(first.anchor if isinstance(first, Block) else first.place) if first else END
+            differences.append(Difference(gone, new, low, high, at_head))
+        if changed and isinstance(kept[0], Message):
+            rewritten.append((kept[0], j))
+        for item in kept if standing_in else kept[-1:]:
+            low = max(low, _last_rank(session, item))
+        at_head = at_head and all(map(_is_system, kept))
+        done_old, done_new = i + length, j + length
+    related = not at_head or bool(blocks) or all(map(_is_system, old))
+    return Comparison(differences, rewritten, related)
+
+
+def _match(
+    session: Session, old: Sequence[Item], drafts: Sequence[Draft], blocks: Mapping[int, Block]
+) -> list[Match]:
+    # An id tells twins apart, but a host that drops ids has only repackaged its messages.
+    sent_ids = {draft.host_id for draft in drafts} - {None}
+    shared_ids = sent_ids and sent_ids & {m.host_id for m in old if isinstance(m, Message)}
+
+    def key(message: Message | Draft) -> Hashable:
+        words = session.identity(message.fingerprint)
+        return (message.host_id, words) if message.host_id in shared_ids else words
+
+    old_keys = [item.id if isinstance(item, Block) else key(item) for item in old]
+    new_keys = list(map(key, drafts))
+    for index, block in blocks.items():
+        new_keys[index] = block.id
+    matches = align(old_keys, new_keys)
+    lead = len(list(takewhile(_is_system, old)))
+    if old_keys[:lead] == new_keys[:lead]:
+        matches = prefer_truncation(old_keys, new_keys, matches, lead)
+    if not sent_ids:
+        return matches
+    return [
+        (i + k, j + k, 1)
+        for i, j, length in matches
+        for k, item in enumerate(old[i : i + length])
+        if isinstance(item, Block) or same_message(session, item, drafts[j + k])
+    ]
+
+
+def _with_rewrites(
+    old: Sequence[Item], drafts: Sequence[Draft], matches: list[Match]
+) -> Iterator[tuple[int, int, int, bool]]:
+    """The matches, an empty one at the end, and between them the results that only changed."""
+    done_old = done_new = 0
+    for i, j, length in [*matches, (len(old), len(drafts), 0)]:
+        if i > done_old and j > done_new:
+            gone, new = old[done_old:i], drafts[done_new:j]
+            lost_calls = {c for m in gone if isinstance(m, Message) for c, _ in m.calls}
+            keys = [[_result_key(m, lost_calls) for m in side] for side in (gone, new)]
+            for a, b, count in align(*keys):
+                yield from ((done_old + a + k, done_new + b + k, 1, True) for k in range(count))
+        yield i, j, length, False
+        done_old, done_new = i + length, j + length
+
+
+def _result_key(item: Item | Draft, lost_calls: set[str]) -> Hashable:
+    if isinstance(item, Block) or item.kind not in ("result", "failure"):
+        return object()
+    return (item.kind, item.answers) if lost_calls.isdisjoint(item.answers) else object()
+
+
+def _also_sent(
+    session: Session, block: Block, drafts: Sequence[Draft], comparison: Comparison
+) -> bool:
+    """Whether the history holds a block's originals as well as its summary."""
+    places = runs.intersection(block.covers, session.live)
+    size = runs.count(places)
+    # At the very end, the same words are more likely being said again.
+    inner = [d.new for d in comparison.differences if d.high != END and len(d.new) >= size > 0]
+    if not inner:
+        return False
+    originals = {session.identity(m.fingerprint) for m in session.messages_at(places)}
+    return any(originals <= {session.identity(drafts[j].fingerprint) for j in new} for new in inner)
+
+
+def _last_rank(session: Session, item: Item) -> int:
+    if isinstance(item, Message):
+        return session.order.rank(item.place)
+    present = runs.intersection(item.covers, session.live)
+    return session.order.span(present)[1] if present else session.order.rank(item.anchor)
+
+
+def _is_system(item: Item) -> bool:
+    return isinstance(item, Message) and item.role in SYSTEM_ROLES

@@ -1,0 +1,167 @@
+"""The facts of a session. Topics are stored, so they are never renamed."""
+
+from collections.abc import Generator, Iterator
+from typing import ClassVar, NamedTuple, TypeVar
+
+from foldbook.domain.runs import Runs
+from foldbook.domain.values import (
+    Block,
+    Digest,
+    Finding,
+    Message,
+    OffCause,
+    Profile,
+    RetireCause,
+    Value,
+)
+
+
+class Event(Value):
+    topic: ClassVar[str]
+
+    undoes: int | None = None  # the version that this event compensates
+
+    def bodies(self) -> Iterator[Digest | None]:
+        """The bodies that this event brings into the session."""
+        return iter(())
+
+
+class Stamped(NamedTuple):
+    """An event in a session's log."""
+
+    version: int
+    at: int  # microseconds since the epoch; never less than the event before
+    actor: str
+    reason: str | None
+    event: Event
+    hash: bytes
+
+
+T = TypeVar("T")
+
+# A rule yields events, and whoever runs it applies each to the session before the rule goes on.
+Decision = Generator[Event, None, T]
+
+
+class SessionDescribed(Event):
+    topic: ClassVar[str] = "session.described.v1"
+    profile: Profile
+
+    def bodies(self) -> Iterator[Digest | None]:
+        return iter((self.profile.title, self.profile.system))
+
+
+class SessionStarted(SessionDescribed):
+    topic: ClassVar[str] = "session.started.v1"
+
+
+class SessionForked(Event):
+    """The events before this one are the parent's."""
+
+    topic: ClassVar[str] = "session.forked.v1"
+    parent: str
+    fork_point: int
+
+
+class MessagesRecorded(Event):
+    topic: ClassVar[str] = "messages.recorded.v1"
+    messages: tuple[Message, ...]
+
+    def bodies(self) -> Iterator[Digest | None]:
+        return (message.body for message in self.messages)
+
+
+class MessagesRetired(Event):
+    topic: ClassVar[str] = "messages.retired.v1"
+    places: Runs
+    followed: tuple[int, ...]  # for each run, the place that came before it
+    cause: RetireCause
+
+
+class MessagesRestored(Event):
+    topic: ClassVar[str] = "messages.restored.v1"
+    places: Runs = ()
+    originals: Runs = ()  # places that go back to the first message that held them
+
+
+class MessagesPinned(Event):
+    topic: ClassVar[str] = "messages.pinned.v1"
+    places: Runs
+
+
+class MessagesUnpinned(Event):
+    topic: ClassVar[str] = "messages.unpinned.v1"
+    places: Runs
+
+
+class BlockCommitted(Event):
+    """The block's children are distilled by the same fact."""
+
+    topic: ClassVar[str] = "block.committed.v1"
+    block: Block
+
+    def bodies(self) -> Iterator[Digest | None]:
+        return iter((self.block.body, self.block.topic, self.block.kept_text))
+
+
+class BlockDeactivated(Event):
+    topic: ClassVar[str] = "block.deactivated.v1"
+    block_id: str
+    cause: OffCause
+    returns: tuple[Block, ...] = ()  # the blocks beneath it that take its place
+
+
+class BlockReactivated(Event):
+    topic: ClassVar[str] = "block.reactivated.v1"
+    block: Block
+    absorbs: tuple[str, ...] = ()  # the blocks beneath it that it distils again
+    manual: bool = False
+
+
+class OrphansExcluded(Event):
+    topic: ClassVar[str] = "orphans.excluded.v1"
+    findings: tuple[Finding, ...]
+    echoes: dict[str, Runs] = {}  # noqa: RUF012  # pydantic copies defaults
+
+
+class EchoesHidden(Event):
+    """Copies of swept summaries arrived as ordinary messages."""
+
+    topic: ClassVar[str] = "echoes.hidden.v1"
+    echoes: dict[str, Runs]
+
+
+class OrphansRestored(Event):
+    topic: ClassVar[str] = "orphans.restored.v1"
+    block_ids: tuple[str, ...]
+
+
+class BodiesRedacted(Event):
+    topic: ClassVar[str] = "bodies.redacted.v1"
+    digests: dict[Digest, Digest]  # each erased body, and the one that stands in for it
+    fingerprints: dict[str, str]
+
+    def bodies(self) -> Iterator[Digest | None]:
+        return iter(self.digests.values())
+
+
+EVENT_TYPES: dict[str, type[Event]] = {
+    event_type.topic: event_type
+    for event_type in (
+        SessionStarted,
+        SessionDescribed,
+        SessionForked,
+        MessagesRecorded,
+        MessagesRetired,
+        MessagesRestored,
+        MessagesPinned,
+        MessagesUnpinned,
+        BlockCommitted,
+        BlockDeactivated,
+        BlockReactivated,
+        OrphansExcluded,
+        EchoesHidden,
+        OrphansRestored,
+        BodiesRedacted,
+    )
+}

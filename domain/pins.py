@@ -1,0 +1,35 @@
+"""Pinning a message keeps it, and its exchange, out of every fold."""
+
+from collections.abc import Sequence
+
+from foldbook.domain import runs
+from foldbook.domain.errors import InvalidInput
+from foldbook.domain.events import Decision, MessagesPinned, MessagesUnpinned
+from foldbook.domain.ranges import locate
+from foldbook.domain.refs import look_up
+from foldbook.domain.runs import Runs
+from foldbook.domain.session import Session
+from foldbook.domain.values import Block
+
+
+def pin(session: Session, names: Sequence[str]) -> Decision[Runs]:
+    for name in names:
+        locate(session, name)
+    if places := runs.difference(_places(session, names), session.pins):
+        yield MessagesPinned(places=places)
+    return places
+
+
+def unpin(session: Session, names: Sequence[str]) -> Decision[Runs]:
+    if places := runs.intersection(_places(session, names), session.pins):
+        yield MessagesUnpinned(places=places)
+    return places
+
+
+def _places(session: Session, names: Sequence[str]) -> Runs:
+    places = []
+    for item in (look_up(session, name) for name in names):
+        if isinstance(item, Block):
+            raise InvalidInput(f"{item.id} is a block, and only messages can be pinned.")
+        places.append(item.place)
+    return runs.of(places)

@@ -1,0 +1,171 @@
+"""Makes the conversation equal to the history that a host has sent."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from foldbook.domain import refs, runs
+from foldbook.domain.comeback import come_back, same_message
+from foldbook.domain.comparison import Comparison, Difference, compare
+from foldbook.domain.errors import UnrelatedHistory
+from foldbook.domain.events import Decision, MessagesRestored
+from foldbook.domain.lifecycle import settle
+from foldbook.domain.order import END
+from foldbook.domain.recording import Arrival, late_answers, record, retirement
+from foldbook.domain.runs import Runs
+from foldbook.domain.session import Session
+from foldbook.domain.values import SYSTEM_ROLES, Block, Draft, Message, OffCause, RetireCause
+
+# Called for each position of the history that is to be recorded, with the refs that are leaving:
+# an edited message may still carry the label of the one it replaces. Gives the draft to record.
+Keep = Callable[[int, Collection[int]], Draft]
+
+
+@dataclass(slots=True)
+class Changes:
+    recorded: list[Message] = field(default_factory=list)
+    retired: list[Message] = field(default_factory=list)
+    restored: list[Message] = field(default_factory=list)
+
+
+def own_summary(session: Session, block_id: str, draft: Draft) -> Block | None:
+    """The block, in whatever state, if `draft` is the summary that the view showed for it."""
+    record = session.archive.block(block_id)
+    summary = record.block.summary if record else None
+    same = summary and session.identity(summary.fingerprint) == session.identity(draft.fingerprint)
+    return record.block if record and same else None
+
+
+def sync(
+    session: Session,
+    drafts: Sequence[Draft],
+    keep: Keep,
+    *,
+    summaries: Mapping[int, Block],
+    known: int = 0,
+    replace: bool = False,
+) -> Decision[Changes]:
+    """Records what is new, retires what is gone and restores what has come back.
+
+    `summaries` has the positions that hold the session's own. The caller may vouch that the
+    first `known` drafts are exactly the conversation, which saves comparing them.
+    """
+    changes = Changes()
+    if known and session.live and not summaries:
+        last_live = session.order.span(session.live)[1]
+        tail = Difference([], list(range(known, len(drafts))), last_live, END, at_head=False)
+        comparison = Comparison([tail], [], related=True)
+    else:
+        changes.restored = yield from _restore_summarised(session, summaries.values())
+        comparison = compare(session, drafts, summaries)
+
+    leaving: dict[RetireCause, list[int]] = defaultdict(list)
+    returning: list[Message] = []
+    placed: list[tuple[int, int, int]] = []
+    for difference in comparison.differences:
+        changes.retired += difference.gone
+        for message, cause in zip(difference.gone, _causes(difference, drafts), strict=True):
+            leaving[cause].append(message.place)
+        back, new, before = _place(session, difference, drafts)
+        returning += back
+        placed += [(index, before, 0) for index in new]
+    for message, index in comparison.rewritten:
+        changes.retired.append(message)
+        (original,) = session.archive.messages([message.place])
+        if same_message(session, original, drafts[index]) and refs.still_own_refs(
+            session, [original]
+        ):
+            returning.append(original)
+        else:
+            placed.append((index, 0, message.place))
+    related = comparison.related or any(m.role not in SYSTEM_ROLES for m in returning)
+    if not related and not replace:
+        raise UnrelatedHistory(session.id)
+
+    # Built before any is applied, so that each tells where its messages stood in the old history.
+    yield from [retirement(session, runs.of(places), cause) for cause, places in leaving.items()]
+    if returning:
+        yield _restoration(session, returning)
+        changes.restored += returning
+    stale = {message.ref for message in changes.retired}
+    arrivals = [Arrival(keep(index, stale), *where) for index, *where in sorted(placed)]
+    changes.recorded = yield from record(session, arrivals)
+    yield from _settle(session, changes, leaving)
+    return changes
+
+
+def _restore_summarised(session: Session, blocks: Collection[Block]) -> Decision[list[Message]]:
+    """A summary that comes back after it was dropped brings back what it stood for."""
+    dropped = [b for b in blocks if b.id not in session.blocks and b.id not in session.excluded]
+    detached = [b for b in dropped if not runs.intersection(b.covers, session.live) and b.hides]
+    messages = session.messages_at(runs.merged(run for b in detached for run in b.covers))
+    messages = [message for message in messages if message.body]
+    if not messages or not refs.still_own_refs(session, messages):
+        return []
+    yield _restoration(session, messages)
+    return messages
+
+
+def _restoration(session: Session, messages: Sequence[Message]) -> MessagesRestored:
+    return MessagesRestored(
+        places=runs.difference(runs.of(m.place for m in messages), session.live),
+        originals=runs.of(m.place for m in messages if not session.holds(m)),
+    )
+
+
+def _causes(difference: Difference, drafts: Sequence[Draft]) -> list[RetireCause]:
+    gone, new, _, high, at_head = difference
+    if not gone:
+        return []
+    otherwise: RetireCause = "edited" if new else "removed"
+    if high == END:
+        return ["edited" if new and len(gone) == 1 else "rewound"] * len(gone)
+    if not at_head:
+        return [otherwise] * len(gone)
+    lost = sum(message.role not in SYSTEM_ROLES for message in gone)
+    added = sum(drafts[index].role not in SYSTEM_ROLES for index in new)
+    cause: RetireCause = "edited" if added >= lost else "compacted" if added else "truncated"
+    return [otherwise if message.role in SYSTEM_ROLES else cause for message in gone]
+
+
+def _place(
+    session: Session, difference: Difference, drafts: Sequence[Draft]
+) -> tuple[list[Message], list[int], int]:
+    """Splits a stretch into what came back and what is new, and says what the new precedes."""
+    gone, new, low, high, _ = difference
+    if not new:
+        return [], [], 0
+    order = session.order
+    leading, trailing = come_back(session, [drafts[index] for index in new], low, high)
+    if leading:
+        low = order.rank(leading[-1].place)
+    if trailing:
+        high = order.rank(trailing[0].place)
+    if high == END:
+        before = 0
+    elif gone and low < order.rank(gone[0].place) < high:
+        before = gone[0].place
+    else:
+        before = order.place_at(min(low + 1, high))
+    return leading + trailing, new[len(leading) : len(new) - len(trailing)], before
+
+
+def _settle(
+    session: Session, changes: Changes, leaving: Mapping[RetireCause, list[int]]
+) -> Decision[None]:
+    inserted = [message.place for message in changes.recorded if message.before]
+    answered = late_answers(session, changes.recorded + changes.restored)
+    if not (leaving or inserted or answered or changes.restored):
+        return
+    truncated: Runs = runs.of(leaving.get("truncated", ()))
+    gone = runs.of(place for places in leaving.values() for place in places)
+    taken_back = runs.difference(gone, truncated)
+    may_return: tuple[OffCause, ...] = ("edited",) if taken_back else ()
+    yield from settle(
+        session,
+        taken_back=taken_back,
+        truncated=truncated,
+        arrived=runs.of(inserted + [message.place for message in changes.restored]),
+        answered=answered,
+        may_return=("edited", "detached") if changes.restored else may_return,
+    )

@@ -1,0 +1,149 @@
+"""What events speak of: messages, blocks and a session's profile. Text is named by its digest."""
+
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from foldbook.domain.runs import Runs
+
+Digest = str
+
+# How a message is tied to its neighbours. A "piece" is part of a reply that spans several
+# messages; a "result" or "failure" holds nothing but tool output.
+Kind = Literal["", "reasoning", "piece", "result", "failure"]
+
+RetireCause = Literal["edited", "rewound", "removed", "truncated", "compacted", "manual"]
+
+OffCause = Literal["distilled", "edited", "detached", "manual", "source", "left-behind"]
+BlockState = Literal["active"] | OffCause
+
+Verdict = Literal["native", "foreign", "doubtful", "unprovable"]
+
+SYSTEM_ROLES = frozenset({"system", "developer"})
+TOP_TIER = 3
+
+
+class Value(BaseModel):
+    # Schemas are built on first use, since a short command needs few of them.
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Draft(NamedTuple):
+    """What the rules need to know of a message that a host has sent."""
+
+    role: str
+    tokens: int
+    fingerprint: str
+    body: Digest | None
+    kind: Kind = ""
+    calls: tuple[tuple[str, str], ...] = ()  # each call's id and tool
+    answers: tuple[str, ...] = ()
+    host_id: str | None = None
+
+
+class Message(NamedTuple):
+    """A recorded message: where it stands, then the fields of its draft.
+
+    `number` is private and never reused. `ref` is public, and differs from it only in imported
+    sessions and once refs are reissued. `body` is None when a source kept only the message's id.
+    """
+
+    number: int
+    ref: int
+    before: int  # the place it was put ahead of, or 0 for the end
+    replaces: int  # the place it took over, or 0
+    role: str
+    tokens: int
+    fingerprint: str
+    body: Digest | None
+    kind: Kind
+    calls: tuple[tuple[str, str], ...]
+    answers: tuple[str, ...]
+    host_id: str | None
+
+    @property
+    def place(self) -> int:
+        """A position in the conversation, named after the first message that held it."""
+        return self.replaces or self.number
+
+
+class Summary(Value):
+    """The message that the view shows for a block."""
+
+    body: Digest
+    role: str
+    tokens: int
+    fingerprint: str
+    cites: Runs = ()  # refs that its text mentions
+
+
+class Block(Value):
+    id: str
+    tier: int = 1
+    summary: Summary | None = None  # None when a source kept no trace of it
+    topic: Digest | None = None
+    anchor: int  # the summary stands right after this place
+    covers: Runs = ()  # places, those of its children included
+    spared: Runs = ()  # places inside its range that it leaves in the view
+    children: tuple[str, ...] = ()
+    open_calls: tuple[str, ...] = ()  # covered calls that had no result
+    origin: str | None = None  # the session that wrote it; None for imports
+    adopted: bool = False  # brought in from `origin`, rather than written here or inherited
+    hides: bool = True  # False for an import that is not shown to be the session's own
+    host_id: str | None = None
+    claims: tuple[str, ...] = ()  # the host ids that such an import says it covers
+    vouched: bool = False  # its claims fit this session's messages under older ids
+    kept_text: Digest | None = None  # the originals, as the source rendered them
+
+    @property
+    def body(self) -> Digest | None:
+        return self.summary.body if self.summary else None
+
+    @property
+    def role(self) -> str:
+        return self.summary.role if self.summary else ""
+
+    @property
+    def tokens(self) -> int:
+        return self.summary.tokens if self.summary else 0
+
+
+class Profile(Value):
+    dialect: str | None = None  # None until a message shows which it is
+    title: Digest | None = None
+    system: Digest | None = None  # instructions that are sent beside the messages
+    source: str | None = None
+    source_saved: int | None = None  # when the source was written, so an older copy is ignored
+    parent: str | None = None
+    fork_point: int | None = None
+    complete: bool = True  # the ledger holds every message that the conversation ever had
+    protected_tools: tuple[str, ...] = ()
+    ref_capacity: int | None = None
+    cache_hints: int = 4  # how many cache markers a view may carry
+
+
+class Finding(Value):
+    """The sweep's verdict on a block, with the evidence."""
+
+    block: str
+    verdict: Verdict
+    covered: int
+    overlap: int
+    reason: str
+
+
+class Retirement(NamedTuple):
+    """How a place last left the conversation."""
+
+    followed: int  # the place that came before it then
+    cause: RetireCause
+    version: int
+
+
+class BlockRecord(NamedTuple):
+    block: Block
+    state: BlockState
+    version: int  # when it was committed
+
+
+Item = Message | Block
