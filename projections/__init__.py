@@ -1,0 +1,24 @@
+"""Tables derived from events. They hold no conversation text, and can always be rebuilt."""
+
+from foldbook.domain.events import Stamped
+from foldbook.domain.state import State
+from foldbook.projections import catalogue, exclusions, live_view, ref_map
+from foldbook.projections.tables import Projection, Rows
+
+PROJECTIONS: list[Projection] = [
+    live_view.PROJECTION,
+    ref_map.PROJECTION,
+    exclusions.PROJECTION,
+    catalogue.PROJECTION,
+]
+
+
+def project(rows: Rows, state: State, stamped: Stamped) -> None:
+    """Adds the rows for an event that `state` has just applied, on append and on rebuild alike."""
+    live_view.project(rows, state, stamped)
+    ref_map.project(rows, state, stamped)
+    exclusions.project(rows, state, stamped)
+
+
+def versions() -> str:
+    return " ".join(f"{projection.name}:{projection.version}" for projection in PROJECTIONS)

@@ -1,0 +1,65 @@
+"""The session catalogue: one row a session, so that listing them replays nothing."""
+
+from typing import NamedTuple
+
+from foldbook.domain import runs
+from foldbook.domain.session import Session
+from foldbook.domain.values import Digest
+from foldbook.projections.tables import Projection, Queries, Rows, Table
+
+CATALOGUE = Table(
+    "catalogue",
+    {
+        "session": "TEXT",
+        "version": "BIGINT",
+        "head": "BYTEA",
+        "updated": "BIGINT",
+        "messages": "BIGINT",
+        "tokens": "BIGINT",
+        "dialect": "TEXT",
+        "title": "TEXT",
+        "source": "TEXT",
+        "parent": "TEXT",
+        "complete": "INTEGER",
+    },
+    key_size=1,
+)
+PROJECTION = Projection("catalogue", 1, (CATALOGUE,))
+
+
+class Listing(NamedTuple):
+    session: str
+    version: int
+    head: bytes
+    updated: int
+    messages: int
+    tokens: int
+    dialect: str | None
+    title: Digest | None
+    source: str | None
+    parent: str | None
+    complete: int
+
+
+def project(rows: Rows, session: Session, head: bytes, at: int) -> None:
+    """Runs once after a series of events, since only the last one's row would stay."""
+    profile = session.profile
+    rows.put(
+        CATALOGUE,
+        session.id,
+        session.version,
+        head,
+        at,
+        runs.count(session.live),
+        session.tokens,
+        profile.dialect,
+        profile.title and session.redactions.get(profile.title, profile.title),
+        profile.source,
+        profile.parent,
+        int(profile.complete),
+    )
+
+
+def listings(db: Queries, session_id: str | None = None) -> list[Listing]:
+    query = (CATALOGUE.select, [session_id]) if session_id else (CATALOGUE.select_all, [])
+    return [Listing(*row) for row in db.rows(*query)]
