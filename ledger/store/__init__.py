@@ -1,0 +1,1 @@
+"""Storage: eventsourcing on SQLite or PostgreSQL, with bodies and projections beside it."""

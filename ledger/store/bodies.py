@@ -1,0 +1,145 @@
+"""Bodies are stored once, by digest. Those of one command are compressed together, as a pack."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+import zstandard
+
+from foldbook.dialects.body import MAX_BODY_BYTES, Body, digest_of
+from foldbook.domain.values import Digest
+from foldbook.store.database import Database
+
+# Reading one body unpacks its neighbours too, so packs stay small.
+_PACK_BYTES = 64 * 1024
+_PACKS_PER_QUERY = 32
+_INSERT_PACK = "INSERT INTO packs (session, data) VALUES (?, ?) RETURNING id"
+_SET_LOCATION = (
+    "INSERT INTO bodies (digest, pack, slot) VALUES (?, ?, ?) "
+    "ON CONFLICT (digest) DO UPDATE SET pack = excluded.pack, slot = excluded.slot"
+)
+_BANS = "SELECT digest, stand_in FROM bodies WHERE stand_in IS NOT NULL"
+
+
+class _Codec(threading.local):
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_codec = _Codec()
+
+
+def put(
+    db: Database, session_id: str, bodies: Mapping[Digest, Body], fingerprints: Mapping[Digest, str]
+) -> dict[Digest, Digest]:
+    """Stores the new bodies. Redacted ones stay out, in any packaging: gives their stand-ins."""
+    sql = "SELECT digest, stand_in FROM bodies WHERE digest IN"
+    known: dict[str | None, Digest | None] = dict(
+        db.rows_in(sql, [*bodies, *fingerprints.values()])
+    )
+    stand_ins: dict[Digest, Digest] = {}
+    new = list(bodies.values())
+    if known:
+        # A damaged copy is replaced, so that it cannot spoil the next session that needs it.
+        stored = {body.digest for body in read(db, [d for d in bodies if d in known])}
+        for digest in bodies.keys() - stored:
+            if stand_in := known.get(digest) or known.get(fingerprints.get(digest)):
+                stand_ins[digest] = stand_in
+        new = [body for body in new if body.digest not in stored and body.digest not in stand_ins]
+    locations = []
+    for batch in _batches(new):
+        data = _codec.compress(b"\n".join([body.raw for body in batch]))
+        ((pack,),) = db.rows(_INSERT_PACK, [session_id, data])
+        locations += [(body.digest, pack, slot) for slot, body in enumerate(batch)]
+    # Sorted, so that two writers of the same bodies cannot wait for each other.
+    db.write_rows(_SET_LOCATION, sorted(locations))
+    return stand_ins
+
+
+def get(db: Database, digests: Sequence[Digest]) -> dict[Digest, Body]:
+    return {body.digest: body for body in read(db, digests)}
+
+
+def read(db: Database, digests: Sequence[Digest]) -> Iterator[Body]:
+    """Those of the bodies that are there, and still match their digest."""
+    slots = locate(db, digests)
+    for pack, data in packs(db, sorted(slots)):
+        raws = data.split(b"\n")
+        for digest, slot in slots[pack]:
+            if slot in range(len(raws)) and (body := Body(raws[slot])).digest == digest:
+                yield body
+
+
+def locate(db: Database, digests: Sequence[Digest]) -> dict[int, list[tuple[Digest, int]]]:
+    slots = defaultdict(list)
+    sql = "SELECT digest, pack, slot FROM bodies WHERE pack IS NOT NULL AND digest IN"
+    for digest, pack, slot in db.rows_in(sql, digests):
+        slots[pack].append((digest, slot))
+    return slots
+
+
+def packs(db: Database, ids: Sequence[int] | None = None) -> Iterator[tuple[int, bytes]]:
+    """Packs as lines of JSON: all of them, or those named. An unreadable one is empty."""
+    if ids is None:
+        ids = [pack for (pack,) in db.rows("SELECT id FROM packs ORDER BY id")]
+    for start in range(0, len(ids), _PACKS_PER_QUERY):
+        batch = ids[start : start + _PACKS_PER_QUERY]
+        for pack, data in db.rows_in("SELECT id, data FROM packs WHERE id IN", batch):
+            yield pack, _unpack(data)
+
+
+def ban(db: Database, stand_ins: Mapping[str, Digest]) -> None:
+    """From now on, these digests and fingerprints lead to their stand-ins."""
+    sql = (
+        "INSERT INTO bodies (digest, stand_in) VALUES (?, ?) "
+        "ON CONFLICT (digest) DO UPDATE SET pack = NULL, slot = NULL, stand_in = excluded.stand_in"
+    )
+    db.write_rows(sql, list(stand_ins.items()))
+    for key, stand_in in db.rows(_BANS):
+        if stand_in in stand_ins:
+            db.rows(sql, [key, stand_ins[stand_in]])
+
+
+def delete(db: Database, digests: Collection[Digest]) -> None:
+    """Forgets these bodies, and the bans that led to them. `compact` frees their space."""
+    bans: dict[str, Digest] = dict(db.rows(_BANS))
+    keys = [d for d in digests if d not in bans] + [key for key in bans if bans[key] in digests]
+    db.write_rows("DELETE FROM bodies WHERE digest = ?", [(key,) for key in keys])
+
+
+def compact(db: Database, pack_ids: Collection[int]) -> dict[int, Digest]:
+    """Blanks every slot that no digest leads to. Gives the packs left, with a body of each."""
+    remaining = {}
+    for pack, data in packs(db, sorted(pack_ids)):
+        raws = data.split(b"\n")
+        used = {slot: digest for digest, slot in locate(db, list(map(digest_of, raws)))[pack]}
+        if used:
+            kept = b"\n".join([raw if slot in used else b"" for slot, raw in enumerate(raws)])
+            db.rows("UPDATE packs SET data = ? WHERE id = ?", [_codec.compress(kept), pack])
+            remaining[pack] = next(iter(used.values()))
+        else:
+            db.rows("DELETE FROM packs WHERE id = ?", [pack])
+    return remaining
+
+
+def _unpack(data: bytes) -> bytes:
+    try:
+        if zstandard.frame_content_size(data) <= MAX_BODY_BYTES + _PACK_BYTES:
+            return _codec.decompress(data)
+    except (zstandard.ZstdError, TypeError):
+        pass  # whoever needs one of its bodies reports the damage, with the session's name
+    return b""
+
+
+def _batches(bodies: Iterable[Body]) -> Iterator[list[Body]]:
+    batch: list[Body] = []
+    size = 0
+    for body in bodies:
+        if batch and size + len(body.raw) > _PACK_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(body)
+        size += len(body.raw) + 1
+    if batch:
+        yield batch

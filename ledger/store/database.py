@@ -1,0 +1,104 @@
+"""What the store needs from a database. Everything above this is the same for both."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from eventsourcing.persistence import AggregateRecorder, StoredEvent
+
+from foldbook.domain.errors import Refused, StorageError
+from foldbook.projections.tables import Row
+
+_PARAMETERS_PER_QUERY = 500
+
+
+class ConnectionLost(StorageError):
+    """The transaction may succeed if it is tried again. Only a commit's outcome is in doubt."""
+
+
+class Current(threading.local):
+    """The transaction that this thread has open."""
+
+    connection: Any = None
+    writes = False
+
+
+class Database(ABC):
+    location: str  # fit to be shown: it has no password
+    events: AggregateRecorder
+    snapshots: AggregateRecorder
+    serial_key: str  # the column type of a generated key
+    keyed_table: str  # what follows CREATE TABLE for rows that are stored by their key
+
+    def __init__(self) -> None:
+        self.current = Current()
+        self.closed = False
+
+    def reading(self) -> AbstractContextManager[None]:
+        """A transaction that sees one moment, whatever writers do meanwhile."""
+        return self._joined(writes=False, session_id=None)
+
+    def writing(self, session_id: str | None = None) -> AbstractContextManager[None]:
+        """A durable transaction that has one session to itself, or else the whole ledger."""
+        return self._joined(writes=True, session_id=session_id)
+
+    @contextmanager
+    def _joined(self, *, writes: bool, session_id: str | None) -> Iterator[None]:
+        current = self.current
+        if current.connection is not None:
+            if writes and not current.writes:
+                raise Refused("the ledger cannot be changed from inside one of its own reads.")
+            yield
+            return
+        if self.closed:
+            raise StorageError(f"the ledger at {self.location} is closed.")
+        with self._transaction(writes, session_id) as connection:
+            try:
+                current.connection, current.writes = connection, writes
+                yield
+            finally:
+                current.connection = None
+
+    def owns(self, path: Path) -> bool:
+        """Whether `path` is one of the ledger's own files, which nothing else may open."""
+        return False
+
+    def rows_in(self, sql: str, values: Sequence[object]) -> Iterator[Row]:
+        """The rows of a query that ends in `IN`, for any number of values."""
+        for start in range(0, len(values), _PARAMETERS_PER_QUERY):
+            batch = values[start : start + _PARAMETERS_PER_QUERY]
+            yield from self.rows(f"{sql} ({', '.join('?' * len(batch))})", batch)
+
+    @abstractmethod
+    def _transaction(self, writes: bool, session_id: str | None) -> AbstractContextManager[Any]:
+        """Commits on success, and turns the driver's errors into ours."""
+
+    @abstractmethod
+    def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
+        """Runs one statement, with `?` for its parameters."""
+
+    @abstractmethod
+    def write_rows(self, sql: str, rows: Iterable[Row]) -> None: ...
+
+    @abstractmethod
+    def insert_events(self, events: Sequence[StoredEvent]) -> None: ...
+
+    @abstractmethod
+    def table_names(self) -> set[str]: ...
+
+    @abstractmethod
+    def create_event_table(self) -> None: ...
+
+    @abstractmethod
+    def prepare_empty(self) -> None:
+        """Sets what cannot be set inside the transaction that creates a ledger."""
+
+    @abstractmethod
+    def reclaim(self) -> None:
+        """Gives the space of deleted rows back, and leaves no copy of them in the files."""
+
+    @abstractmethod
+    def close(self) -> None: ...

@@ -1,0 +1,158 @@
+"""A session in memory: the aggregate, the end of its hash chain, and the bodies it has needed."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+
+from pydantic import ValidationError
+from zstandard import ZstdError
+
+from foldbook import dialects
+from foldbook.arguments import When, to_datetime, to_microseconds
+from foldbook.dialects.body import Body
+from foldbook.dialects.reading import plain_text
+from foldbook.domain.errors import DamagedSession, InvalidInput, UnknownVersion
+from foldbook.domain.events import MessagesRecorded, MessagesRestored, MessagesRetired, Stamped
+from foldbook.domain.session import Session
+from foldbook.domain.state import State
+from foldbook.domain.values import Digest, Item, Message
+from foldbook.projections import live_view
+from foldbook.store import bodies, log, mapper
+from foldbook.store.archive import StoredArchive
+from foldbook.store.database import Database
+
+_CHANGES_CONVERSATION = (MessagesRecorded, MessagesRetired, MessagesRestored)
+_SPARE_ENTRIES = 512
+_BYTES_PER_MESSAGE = 500
+
+
+class Loaded:
+    def __init__(self, db: Database, session_id: str, archive: StoredArchive | None = None) -> None:
+        """The session before its first event."""
+        self.db = db
+        self.archive = archive or StoredArchive(db, session_id)
+        self.session = Session(State(session_id), self.archive)
+        self.head = mapper.NO_HASH
+        self.at = 0
+        self.revision = self.head  # stays the same for as long as the conversation does
+        self.held: dict[Digest, Body] = {}
+        self._held_bytes = 0
+
+    @property
+    def dialect(self) -> dialects.Dialect:
+        return dialects.named(self.session.profile.dialect)
+
+    def apply(self, stamped: Stamped) -> None:
+        self.session.apply(stamped.event)
+        self.head, self.at = stamped.hash, stamped.at
+        if isinstance(stamped.event, _CHANGES_CONVERSATION):
+            self.revision = self.head
+
+    def advance(self, upto: int | None = None) -> "Loaded":
+        """Moves on to version `upto`, or the latest, by way of a snapshot if one is nearer."""
+        session_id = self.session.id
+        nearest = self.db.snapshots.select_events(
+            session_id, gt=self.session.version, lte=upto, desc=True, limit=1
+        )
+        if nearest:
+            self._restore(nearest[0].originator_version, nearest[0].state)
+        for stamped in log.events(self.db, session_id, self.session.version, upto, self.head):
+            self.apply(stamped)
+        return self
+
+    def as_of(self, when: When | None) -> Session:
+        version = self.version_for(when)
+        if version == self.session.version:
+            return self.session
+        return Loaded(self.db, self.session.id, self.archive).advance(version).session
+
+    def version_for(self, when: When | None) -> int:
+        """The version that a caller means by a number or a time. None means the latest."""
+        session = self.session
+        if when is None:
+            return session.version
+        if isinstance(when, datetime):
+            if version := log.version_at(
+                self.db, session.id, to_microseconds(when), session.version
+            ):
+                return version
+            start = to_datetime(log.event_at(self.db, session.id, 1).at)
+            raise UnknownVersion(session.id, f"starts at {start.isoformat()}, after that time")
+        if type(when) is not int:
+            raise InvalidInput(f"{when!r:.40} is neither a version nor a datetime.")
+        if not 1 <= when <= session.version:
+            raise UnknownVersion(session.id, f"has versions 1 to {session.version}, not {when}")
+        return when
+
+    def version_from(self, when: When | None) -> int:
+        """The first version of a range that begins with a number or a time."""
+        if isinstance(when, datetime):
+            session = self.session
+            return 1 + log.version_at(
+                self.db, session.id, to_microseconds(when) - 1, session.version
+            )
+        return 1 if when is None else self.version_for(when)
+
+    def hold(self, new: Iterable[Body]) -> None:
+        for body in new:
+            self.held[body.digest] = body
+            self._held_bytes += len(body.raw)
+
+    def bodies(self, digests: Sequence[Digest]) -> list[Body]:
+        """These bodies as they may be shown now, whichever version asks for them."""
+        if redactions := self.session.redactions:
+            digests = list(map(redactions.get, digests, digests))
+        try:
+            return list(map(self.held.__getitem__, digests))
+        except KeyError:
+            missing = list({digest for digest in digests if digest not in self.held})
+        self.hold(self.read(missing))
+        return list(map(self.held.__getitem__, digests))
+
+    def read(self, digests: Sequence[Digest]) -> Iterator[Body]:
+        """Distinct bodies, straight from the store and in its order."""
+        count = 0
+        for body in bodies.read(self.db, digests):
+            count += 1
+            yield body
+        if count < len(digests):
+            raise DamagedSession(self.session.id, None, "a body is altered or missing")
+
+    def bodies_of(self, items: Iterable[Item]) -> list[Body]:
+        """The bodies of those items that have one."""
+        return self.bodies([digest for item in items if (digest := item.body)])
+
+    def texts_of(self, items: Iterable[Item]) -> list[str]:
+        dialect = self.dialect
+        return [plain_text(body.value(), dialect) for body in self.bodies_of(items)]
+
+    def text(self, digest: Digest | None) -> str | None:
+        return None if digest is None else str(self.bodies([digest])[0].value())
+
+    def forget_bodies(self) -> None:
+        self.held, self._held_bytes = {}, 0
+
+    def trim(self, *, keep_messages: bool = False) -> None:
+        """Forgets what the live view does not need, once that outweighs what it does."""
+        view = self.session.view_if_known
+        limit = 2 * len(view) + _SPARE_ENTRIES
+        if len(self.held) > limit:
+            shown = [self.held[i.body] for i in view if i.body and i.body in self.held]
+            self.forget_bodies()
+            self.hold(shown)
+        if len(self.archive.cached) > limit and not keep_messages:
+            self.archive.cached = {}
+            self.archive.remember([item for item in view if isinstance(item, Message)])
+
+    @property
+    def size(self) -> int:
+        """Roughly how much memory this takes: each body is held as JSON and as objects."""
+        return 2 * self._held_bytes + _BYTES_PER_MESSAGE * len(self.archive.cached)
+
+    def _restore(self, version: int, snapshot: bytes) -> None:
+        try:
+            state, head, at = live_view.read_snapshot(snapshot)
+        except (ZstdError, ValidationError, TypeError, MemoryError):
+            return  # a snapshot is only a short cut, and the events give the same state
+        if head == log.event_at(self.db, self.session.id, version).hash:
+            self.session, self.head, self.at = Session(state, self.archive), head, at
+            self.revision = head

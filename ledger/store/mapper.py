@@ -1,0 +1,78 @@
+"""The stored form of an event: its hash, the hash before it, and `[at, actor, reason, event]`."""
+
+import re
+from functools import cache
+from hashlib import sha256
+from typing import Any
+
+from eventsourcing.persistence import StoredEvent
+from pydantic import TypeAdapter, ValidationError
+
+from foldbook.domain.errors import DamagedSession, IncompatibleLedger
+from foldbook.domain.events import EVENT_TYPES, Event, Stamped
+from foldbook.domain.values import Digest
+
+HASH_SIZE = 32
+NO_HASH = bytes(HASH_SIZE)
+
+_DIGEST = re.compile(rb'"([A-Za-z0-9+/]{24})"')
+
+
+def encode(at: int, actor: str, reason: str | None, event: Event) -> bytes:
+    return _schema(event.topic).dump_json((at, actor, reason, event), exclude_defaults=True)
+
+
+def seal(session_id: str, version: int, topic: str, previous: bytes, payload: bytes) -> StoredEvent:
+    chained = previous + payload
+    return StoredEvent(
+        session_id, version, topic, _hash(session_id, version, topic, chained) + chained
+    )
+
+
+def hash_of(stored: StoredEvent) -> bytes:
+    return stored.state[:HASH_SIZE]
+
+
+def previous_of(stored: StoredEvent) -> bytes:
+    return stored.state[HASH_SIZE : 2 * HASH_SIZE]
+
+
+def payload_of(stored: StoredEvent) -> bytes:
+    return stored.state[2 * HASH_SIZE :]
+
+
+def check(stored: StoredEvent) -> None:
+    session_id, version, state = str(stored.originator_id), stored.originator_version, stored.state
+    if not isinstance(state, bytes) or state[:HASH_SIZE] != _hash(
+        session_id, version, stored.topic, state[HASH_SIZE:]
+    ):
+        raise DamagedSession(session_id, version, "the event was altered or moved")
+
+
+def decode(stored: StoredEvent) -> Stamped:
+    """Reads an event that has passed `check`."""
+    version = stored.originator_version
+    try:
+        at, actor, reason, event = _schema(stored.topic).validate_json(payload_of(stored))
+    except (KeyError, ValidationError):
+        # Its hash is right, so it is as it was written.
+        raise IncompatibleLedger(
+            f"session {stored.originator_id} has an event that this release cannot read: "
+            f"{stored.topic}, at version {version}. Upgrade Foldbook to open it."
+        ) from None
+    return Stamped(version, at, actor, reason, event, stored.state[:HASH_SIZE])
+
+
+def mentioned_digests(state: bytes) -> list[Digest]:
+    """Every body that an event may refer to, also in a damaged or a newer one."""
+    return [digest.decode() for digest in _DIGEST.findall(state, 2 * HASH_SIZE)]
+
+
+def _hash(session_id: str, version: int, topic: str, chained: bytes) -> bytes:
+    return sha256(f"{session_id}\0{version}\0{topic}\0".encode() + chained).digest()
+
+
+@cache
+def _schema(topic: str) -> TypeAdapter[Any]:
+    event_type: Any = EVENT_TYPES[topic]
+    return TypeAdapter(tuple[int, str, str | None, event_type])
