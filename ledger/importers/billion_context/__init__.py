@@ -1,0 +1,1 @@
+"""billion-context (`bili`): its JSON session files and its `index.db`."""

@@ -1,0 +1,100 @@
+"""Finds the files to import, and recognises each by what is in it."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, takewhile
+from pathlib import Path
+
+from foldbook import files
+from foldbook.dialects import Json
+from foldbook.domain.errors import InvalidInput, LimitExceeded
+from foldbook.importers import claude_code, codex, exports, opencode, pi
+from foldbook.importers.billion_context import json_files
+from foldbook.importers.billion_context.store import Stores
+from foldbook.importers.sources import Notes, Source
+from foldbook.results import ImportReport
+
+_SUFFIXES = (".json", ".jsonl", ".jsonl.zst", "index.db")
+_SIDE_FILES = (".content-store.json", ".meta.json", "archive.jsonl")
+_LINE_FORMATS = (exports, codex, pi, claude_code)
+_LINES_TO_SNIFF = 200
+_SQLITE = b"SQLite format 3"
+
+
+def find_files(
+    paths: Sequence[Path], report: ImportReport, is_ledger: Callable[[Path], bool]
+) -> dict[Path, bool]:
+    """Each file once, and whether it was named rather than found in a folder."""
+    found: dict[Path, bool] = {}
+    for path in paths:
+        notes = Notes(report, path)
+        if os.path.isdir(path):  # noqa: PTH112  # unlike Path's, this never raises
+            found |= {file: False for file in _walk(path, report) if file not in found}
+        elif not os.path.isfile(path):  # noqa: PTH113
+            notes.error("there is no such file or folder")
+        elif is_ledger(path):
+            notes.error("it is the ledger itself")
+        else:
+            found[path] = True
+    # Codex keeps both forms for a moment while it compresses a rollout.
+    return {
+        path: named
+        for path, named in found.items()
+        if not is_ledger(path) and (path.suffix != ".zst" or path.with_suffix("") not in found)
+    }
+
+
+def sources_in(notes: Notes, stores: Stores, *, named: bool) -> Iterator[Source]:
+    path = notes.path
+    magic = files.first_bytes(path, len(_SQLITE))
+    if magic == _SQLITE:
+        stores.add_database(path)
+        return
+    head = [] if json_files.is_framed(magic) else _first_records(path)
+    for line_format in _LINE_FORMATS:
+        if head and line_format.recognises(head):
+            yield from line_format.sources(notes, head)
+            return
+    value = json_files.load(path) if magic.strip() and len(head) < 2 else None
+    if json_files.recognises(value):
+        stores.add_file(path, value)
+    elif opencode.recognises(value):
+        yield opencode.source(notes, value)
+    elif named:
+        raise InvalidInput("it is in no format that Foldbook imports" if magic else "it is empty")
+    else:
+        notes.skip(None, "it holds no conversation in a format that Foldbook imports")
+
+
+def _first_records(path: Path) -> list[Json]:
+    """Enough records to recognise a transcript by. An indented document has none."""
+    head: list[Json] = []
+    with files.opened(path) as stream:
+        try:
+            lines = ((number, line) for number, line in files.lines(stream) if line.strip())
+            sample = takewhile(lambda pair: pair[1].strip() not in "{[", lines)
+            for _, value in files.json_values(islice(sample, _LINES_TO_SNIFF), lambda *_: None):
+                head += [value] if isinstance(value, dict) else []
+                if head and any(line_format.recognises(head) for line_format in _LINE_FORMATS):
+                    break
+        except LimitExceeded:
+            if path.suffix != ".json":  # a document may be one line, and has a higher limit
+                raise
+    return head
+
+
+def _walk(folder: Path, report: ImportReport) -> Iterator[Path]:
+    def unreadable(error: OSError) -> None:
+        Notes(report, Path(error.filename)).error(f"it cannot be read ({error.strerror})")
+
+    for directory, folders, names in os.walk(folder, onerror=unreadable):
+        folders.sort()
+        for name in sorted(names):
+            path = Path(directory, name)
+            temporary = name.startswith((".tmp-", "._")) or ".tmp-enc-" in name
+            wanted = name.lower().endswith(_SUFFIXES) and not name.endswith(_SIDE_FILES)
+            if wanted and not temporary and path.is_file():
+                yield path
+    cold = Path(f"{folder.resolve()}-cold")  # where billion-context moves idle sessions
+    if cold.is_dir():
+        yield from _walk(cold, report)

@@ -1,0 +1,102 @@
+"""Foldbook's own exports, which come back event for event, with the same hashes."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from foldbook.dialects import Json
+from foldbook.dialects.body import Body
+from foldbook.domain.errors import IncompatibleLedger, InvalidInput, Refused, StorageError
+from foldbook.domain.events import BodiesRedacted
+from foldbook.importers.sources import Notes, Source
+from foldbook.store import bodies, integrity, log, mapper, schema
+from foldbook.store.redactions import bans
+from foldbook.store.work import Work
+
+SOURCE = "foldbook"
+
+Records = Iterator[tuple[int, Json]]
+
+
+def recognises(head: list[Json]) -> bool:
+    return head[0].get("type") == "foldbook-export"
+
+
+def sources(notes: Notes, head: list[Json]) -> Iterator[Source]:
+    if head[0].get("format") != schema.FORMAT:
+        raise IncompatibleLedger(
+            f"it has format {head[0].get('format')!r:.20}, and this release reads {schema.FORMAT}"
+        )
+    header: Json = {}
+    start = sessions = 0
+
+    def section(numbered: tuple[int, Json]) -> int:
+        nonlocal header, start
+        if numbered[1].get("type") in ("session", "end", "foldbook-export"):
+            start, header = start + 1, numbered[1]
+        return start
+
+    for _, records in groupby(notes.records(), section):
+        if header.get("type") == "session":
+            sessions += 1
+            yield Source(str(header.get("id")), SOURCE, _Restorer(header, records).tell)
+        elif header.get("type") == "end":
+            if header.get("sessions") != sessions:
+                raise InvalidInput("it has fewer sessions than were exported")
+            sessions = 0
+    if header.get("type") != "end":
+        raise InvalidInput("it is cut off, so later sessions may be missing")
+
+
+class _Restorer:
+    def __init__(self, header: Json, records: Records) -> None:
+        self._header = header
+        self._records: Records | None = records
+
+    def tell(self, work: Work) -> None:
+        records, self._records = self._records, None
+        if records is None:
+            raise StorageError("the connection dropped during the import. Run it again.")
+        db, session = work.loaded.db, work.session
+        existing = log.stored_events(db, session.id, upto=session.version)
+        version, head = 0, mapper.NO_HASH
+        for line, record in records:
+            if record.get("type") == "body":
+                body = Body(_payload(line, record))
+                if body.digest != record.get("digest"):
+                    raise InvalidInput(f"line {line} has a body that does not match its digest")
+                work.keep(body)
+            elif record.get("type") == "event":
+                version += 1
+                payload, topic = _payload(line, record), ascii(record.get("topic"))[1:-1]
+                stored = mapper.seal(session.id, version, topic, head, payload)
+                head = mapper.hash_of(stored)
+                if head.hex() != record.get("hash"):
+                    raise InvalidInput(f"line {line} breaks the hash chain of session {session.id}")
+                if (here := next(existing, None)) is None:
+                    work.copy(payload, mapper.decode(stored))
+                elif mapper.hash_of(here) != head:
+                    raise Refused(
+                        f"session {session.id} differs from this ledger's at version {version}"
+                    )
+            work.spill()
+        if not version or head.hex() != self._header.get("head"):
+            raise InvalidInput(f"session {session.id} is cut off after version {version}")
+        work.finish()
+        if work.new_events:
+            integrity.check(db, session.id)
+            _carry_bans(work)
+
+
+def _carry_bans(work: Work) -> None:
+    """What was redacted stays out of this ledger too, unless another session here still has it."""
+    db, session = work.loaded.db, work.session
+    held = bodies.get(db, list(session.redactions))
+    digests = {old: new for old, new in session.redactions.items() if old not in held}
+    if digests:
+        bodies.ban(db, bans(db, BodiesRedacted(digests=digests, fingerprints=session.aliases)))
+
+
+def _payload(line: int, record: Json) -> bytes:
+    if not isinstance(text := record.get("json"), str):
+        raise InvalidInput(f'line {line} has no "json"')
+    return text.encode("utf-8", "backslashreplace")

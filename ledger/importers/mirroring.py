@@ -1,0 +1,71 @@
+"""Applies a change that a source has made, without undoing what people have done here."""
+
+from collections.abc import Mapping
+
+from foldbook.commands.strangers import hide_echoes
+from foldbook.dialects.reading import Parcel
+from foldbook.domain import lifecycle, runs
+from foldbook.domain.events import BlockCommitted, BlockReactivated, MessagesRestored
+from foldbook.domain.recording import Arrival, record, retirement
+from foldbook.domain.runs import Runs
+from foldbook.domain.values import Block, RetireCause
+from foldbook.store.work import Work
+
+
+def move(work: Work, gone: Runs, back: Runs, cause: RetireCause) -> None:
+    session = work.session
+    if gone := runs.intersection(gone, session.live):
+        work.emit(retirement(session, gone, cause))
+    if back:
+        work.emit(MessagesRestored(places=back))
+        hide_echoes(work, session.messages_at(back))
+    settle_local_blocks(work, taken_back=gone, arrived=back)
+
+
+def rewrite(work: Work, changes: Mapping[int, tuple[Parcel | None, bool]]) -> None:
+    """Gives places a new message, or with None their first. One that only grew keeps its ref."""
+    session = work.session
+    if originals := runs.of(place for place, (parcel, _) in changes.items() if parcel is None):
+        work.emit(MessagesRestored(originals=originals))
+    arrivals = []
+    for place, (parcel, grown) in changes.items():
+        if parcel:
+            old = session.message_at(place)
+            draft = work.keep_message(parcel)._replace(host_id=old.host_id)
+            arrivals.append(Arrival(draft, replaces=place, ref=old.ref if grown else 0))
+    work.run(record(session, arrivals))
+
+
+def commit(work: Work, block: Block) -> None:
+    _make_room(work, block)
+    work.emit(BlockCommitted(block=block))
+
+
+def reactivate(work: Work, block: Block) -> None:
+    if work.session.record_of(block.id).state not in ("manual", "active"):
+        _make_room(work, block)
+        absorbs = tuple(child for child in block.children if child in work.session.blocks)
+        work.emit(BlockReactivated(block=block, absorbs=absorbs))
+
+
+def settle_local_blocks(work: Work, *, taken_back: Runs = (), arrived: Runs = ()) -> None:
+    work.run(
+        lifecycle.settle(
+            work.session,
+            taken_back=taken_back,
+            arrived=arrived,
+            may_return=("edited", "detached") if arrived else (),
+            imports_too=False,
+        )
+    )
+
+
+def _make_room(work: Work, block: Block) -> None:
+    """A fold that was made here gives way, so that no message is under two summaries."""
+
+    def in_the_way(other: Block) -> bool:
+        overlaps = block.hides and other.hides and runs.intersection(other.covers, block.covers)
+        return bool(other.origin and overlaps)
+
+    while rival := next(filter(in_the_way, work.session.shown_blocks), None):
+        work.run(lifecycle.deactivate(work.session, rival.id, "source"))

@@ -1,0 +1,211 @@
+"""Turns what happened in a transcript into events, adding only what the ledger does not have.
+
+An importer always tells the whole story from the start. While it names only messages that are
+already recorded, the scribe just follows along. From the first new one, it writes.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+
+from foldbook import dialects
+from foldbook.commands.starting import describe
+from foldbook.dialects import Json
+from foldbook.dialects.reading import Parcel, as_summary, plain_text, read_at
+from foldbook.domain import runs
+from foldbook.domain.errors import InvalidInput, LimitExceeded
+from foldbook.domain.events import BlockDeactivated
+from foldbook.domain.folding import next_block_id, uncovered_inside
+from foldbook.domain.recording import Arrival, record
+from foldbook.domain.runs import Runs
+from foldbook.domain.values import TOP_TIER, Block, Message, RetireCause
+from foldbook.importers import mirroring
+from foldbook.importers.sources import Notes, Source, begin
+from foldbook.store.work import Work
+
+_TITLE_LENGTH = 80
+
+
+class Scribe:
+    """Messages are named by their place, which `say` returns, and compactions by their Block."""
+
+    def __init__(self, work: Work, notes: Notes, source: str, dialect: str) -> None:
+        self.notes = notes
+        self.line: int | None = None
+        self.title: str | None = None
+        self.profile: dict[str, object] = {"source": source, "dialect": dialect}
+        self.live: Runs = ()
+        self.compaction: Block | None = None
+        self._work = work
+        self._dialect = dialects.named(dialect)
+        self._first_prompt: str | None = None
+        self._system: str | None = None
+        self._cause: RetireCause = "rewound"
+        self._twins: Counter[str] = Counter()
+        self._changed: dict[int, tuple[Parcel | None, bool]] = {}  # None: back to the original
+
+        session, told = work.session, begin(work, source)
+        self._told_live = told.live
+        self._told = next((b for b in told.blocks.values() if b.origin is None), None)
+        self._places = {m.host_id: m.number for m in session.all_messages() if not m.replaces}
+        self._blocks = {r.block.host_id: r.block for r in session.archive.blocks()}
+        self._unseen = set(runs.numbers(told.live))
+        self._writing = False
+
+    def at(self, time: int | None, line: int | None = None) -> None:
+        """Begins the next moment of the story."""
+        if self._writing:
+            self._write()
+            self._work.spill()
+        self._work.at, self.line = time or self._work.at, line
+
+    def system(self, text: object) -> None:
+        self._system = text if isinstance(text, str) else None
+
+    def say(self, message: Json, key: str | None = None, before: int = 0) -> int | None:
+        """A message joins the conversation. Without a key, its words and their count name it."""
+        parcel = self.read(message)
+        if parcel is None:
+            return None
+        if key is None:
+            self._twins[words := parcel.draft.fingerprint] += 1
+            key = f"{words}-{self._twins[words]}"
+        if place := self._places.get(key):
+            self._unseen.discard(place)
+            self._change(place, parcel, grown=True)
+            self.bring_back([place])
+            return place
+        self._write()
+        draft = self._work.keep_message(parcel)._replace(host_id=key)
+        (recorded,) = self._work.run(record(self._work.session, [Arrival(draft, before)]))
+        place = self._places[key] = recorded.number
+        self.live = self._told_live = runs.union(self.live, ((place, place),))
+        if before:
+            mirroring.settle_local_blocks(self._work, arrived=((place, place),))
+        return place
+
+    def unsent(self, message: Json, key: str | None = None) -> None:
+        """A message that is in the file, but that the host leaves out of its requests."""
+        if place := self.say(message, key):
+            self.drop([place], "removed")
+
+    def prompt(self, message: Json) -> None:
+        """The first prompt is the title of a session that has no other."""
+        if self._first_prompt is None:
+            words = plain_text(message, self._dialect)[: 10 * _TITLE_LENGTH].split()
+            # Whole words only: redaction could not find a secret that was cut in two.
+            while len(" ".join(words)) > _TITLE_LENGTH:
+                words.pop()
+            self._first_prompt = " ".join(words) or None
+
+    def rewrite(self, place: int, message: Json) -> None:
+        """The host changes a message where it stands."""
+        if parcel := self.read(message):
+            self._change(place, parcel, grown=False)
+
+    def drop(self, places: Iterable[int], cause: RetireCause = "rewound") -> None:
+        self.live, self._cause = runs.difference(self.live, runs.of(places)), cause
+
+    def bring_back(self, places: Iterable[int]) -> None:
+        self.live = runs.union(self.live, runs.of(places))
+
+    def compact(
+        self, key: str, summary: Json | None, keep: Collection[int], after: int | None = None
+    ) -> Block:
+        """A summary replaces all but `keep`. It stands after that place, or else first."""
+        if key not in self._blocks:
+            self._write()
+            work, previous = self._work, self.compaction
+            parcel = self.read(summary) if summary else None
+            if parcel:
+                work.keep_message(parcel)
+            covers = runs.difference(self.live, runs.of(keep))
+            first = work.session.order.arrange(covers)[0][0] if covers else 0
+            self._told = self._blocks[key] = Block(
+                id=next_block_id(work.session),
+                tier=min(TOP_TIER, previous.tier + 1) if previous else 1,
+                summary=as_summary(parcel) if parcel else None,
+                anchor=first if after is None else after,
+                covers=covers,
+                spared=uncovered_inside(work.session, covers),
+                children=(previous.id,) if previous else (),
+                host_id=key,
+            )
+            mirroring.commit(work, self._told)
+        self.compaction = self._blocks[key]
+        return self.compaction
+
+    def visible(self) -> list[Message]:
+        """The messages that the model now sees, each as it was first said."""
+        session = self._work.session
+        places = runs.difference(self.live, self.compaction.covers if self.compaction else ())
+        return session.archive.messages(list(runs.numbers(session.order.arrange(places))))
+
+    def body(self, place: int) -> Json:
+        """The message at `place`, at this moment of the story."""
+        session = self._work.session
+        parcel, _ = self._changed.get(place, (None, False))
+        number = place if place in self._changed else session.message_at(place).number
+        (stored,) = self._work.loaded.bodies_of(session.archive.messages([number]))
+        message: Json = (parcel.body if parcel else stored).value()
+        return message
+
+    def read(self, message: Json) -> Parcel | None:
+        try:
+            return read_at(
+                f"line {self.line}" if self.line else "a message", message, self._dialect
+            )
+        except LimitExceeded:
+            raise
+        except InvalidInput as error:
+            self.notes.skip(self.line, str(error).partition(": ")[2].rstrip("."))
+            return None
+
+    def finish(self) -> str | None:
+        if not self._writing and self._unseen:
+            return "the ledger already has a later state of this session"
+        self._write()
+        work, titled = self._work, self._work.session.profile.title
+        title = self.title or (None if titled else self._first_prompt)
+        describe(work, title=work.keep_text(title), **self.profile)
+        return None
+
+    def _change(self, place: int, parcel: Parcel, *, grown: bool) -> None:
+        session, digest = self._work.session, parcel.body.digest
+        if session.message_at(place).body == digest:
+            self._changed.pop(place, None)
+        else:
+            original = session.archive.messages([place])[0].body == digest
+            self._changed[place] = (None if original else parcel, grown)
+
+    def _write(self) -> None:
+        """Brings the ledger to this moment of the story."""
+        work = self._work
+        if not self._writing:
+            self._writing = True
+            if not work.session.version:
+                title, system = work.keep_text(self.title), work.keep_text(self._system)
+                describe(work, title=title, system=system, **self.profile)
+        if self.live != self._told_live:
+            gone = runs.difference(self._told_live, self.live)
+            mirroring.move(work, gone, runs.difference(self.live, self._told_live), self._cause)
+            self._told_live, self._cause = self.live, "rewound"
+        if self._changed:
+            mirroring.rewrite(work, self._changed)
+            self._changed = {}
+        if (self._told and self._told.id) != (self.compaction and self.compaction.id):
+            if self._told:
+                work.emit(BlockDeactivated(block_id=self._told.id, cause="edited"))
+            if self.compaction:
+                mirroring.reactivate(work, self.compaction)
+            self._told = self.compaction
+
+
+def transcript(
+    notes: Notes, session_id: str, source: str, dialect: str, play: Callable[[Scribe], None]
+) -> Source:
+    def tell(work: Work) -> str | None:
+        scribe = Scribe(work, notes, source, dialect)
+        play(scribe)
+        return scribe.finish()
+
+    return Source(session_id, source, tell)

@@ -1,0 +1,93 @@
+"""What all importers share: a session waiting to be told, and where to report on it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from foldbook import files
+from foldbook.arguments import to_microseconds
+from foldbook.dialects import Json
+from foldbook.dialects.reading import name
+from foldbook.domain.errors import LedgerError, Refused, StorageError
+from foldbook.domain.state import State, evolve
+from foldbook.results import ImportReport, Problem
+from foldbook.store import log
+from foldbook.store.work import Work
+
+_LATEST = 253_370_764_800_000  # the year 9999, in milliseconds
+
+
+class Source(NamedTuple):
+    session_id: str
+    name: str
+    tell: Callable[[Work], str | None]  # may give a note for the report
+
+
+class Notes:
+    """Reports on one file."""
+
+    def __init__(self, report: ImportReport, path: Path) -> None:
+        self.report = report
+        self.path = path
+        self._seen: set[tuple[int | None, str]] = set()
+
+    def skip(self, line: int | None, cause: str) -> None:
+        if (line, cause) not in self._seen:  # a file can be read more than once
+            self._seen.add((line, cause))
+            self.report.skipped.append(Problem(cause, path=str(self.path), line=line))
+
+    def error(self, cause: str, session_id: str | None = None) -> None:
+        self.report.errors.append(Problem(cause.rstrip("."), session_id, path=str(self.path)))
+
+    @contextmanager
+    def catching(self, session_id: str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except StorageError:
+            raise  # no other file would fare better
+        except LedgerError as error:
+            self.error(str(error), session_id)
+
+    def records(self) -> Iterator[tuple[int, Json]]:
+        with files.opened(self.path) as stream:
+            for line, value in files.json_lines(stream, self.skip):
+                if isinstance(value, dict):
+                    yield line, value
+                else:
+                    self.skip(line, "it is not a JSON object")
+
+
+def begin(work: Work, source: str) -> State:
+    """Signs the events that follow as the source's. Gives the session as the source last had it.
+
+    That leaves out what people have done here since, which an import must not undo.
+    """
+    session = work.session
+    if session.version and session.profile.source != source:
+        owner = session.profile.source or "this ledger"
+        raise Refused(f"session {session.id} is already here, and came from {owner}")
+    work.actor = f"import:{source}"
+    told = State(session.id)
+    for stamped in log.events(work.loaded.db, session.id):
+        if stamped.actor == work.actor:
+            evolve(told, stamped.event)
+    return told
+
+
+def identifier(value: object) -> str | None:
+    return name(value) if isinstance(value, str) and value else None
+
+
+def moment(value: object) -> int | None:
+    """An ISO time or epoch milliseconds, as microseconds. None for anything else."""
+    if isinstance(value, str):
+        try:
+            parsed = datetime.fromisoformat(value)
+            value = to_microseconds(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)) / 1000
+        except (ValueError, LedgerError):
+            return None
+    if isinstance(value, int | float) and 1 < value < _LATEST:
+        return round(value * 1000)
+    return None
