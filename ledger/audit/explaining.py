@@ -1,0 +1,63 @@
+"""The whole life of one message or block."""
+
+from collections.abc import Callable
+
+from foldbook.audit.describing import block_info, covered_messages, message_infos
+from foldbook.audit.replaying import moves
+from foldbook.domain import events, runs
+from foldbook.domain.events import Event
+from foldbook.domain.refs import look_up, name_of
+from foldbook.domain.values import Block, Item, Message
+from foldbook.results import Explanation
+from foldbook.store.loaded import Loaded
+from foldbook.store.repository import Repository
+
+
+def explain(repository: Repository, session_id: str, ref: str) -> Explanation:
+    def describe(loaded: Loaded) -> tuple[Explanation, Callable[[Event], bool]]:
+        session = loaded.session
+        item = look_up(session, ref)
+        explanation = Explanation(name_of(item), None, None, [], None, [])
+        if isinstance(item, Block):
+            explanation.block = block_info(loaded, item, session.record_of(item.id).state)
+            explanation.originals = message_infos(loaded, covered_messages(session, item))
+            if not item.hides or any(m.status == "absent" for m in explanation.originals):
+                explanation.kept_text = loaded.text(item.kept_text)
+            blocks = {item.id}
+        else:
+            (explanation.message,) = message_infos(loaded, [item])
+            records = session.archive.blocks()
+            blocks = {r.block.id for r in records if runs.contains(r.block.covers, item.place)}
+        return explanation, lambda event: _concerns(event, item, blocks)
+
+    explanation, wanted = repository.query(session_id, describe)
+    explanation.events = [move.step for move in moves(repository, session_id, wanted=wanted)]
+    return explanation
+
+
+def _concerns(event: Event, item: Item, blocks: set[str]) -> bool:
+    """Whether `event` is about `item`, or about one of `blocks`."""
+    place = item.place if isinstance(item, Message) else -1
+    match event:
+        case events.MessagesRecorded():
+            return any(message.place == place for message in event.messages)
+        case events.MessagesRetired() | events.MessagesPinned() | events.MessagesUnpinned():
+            return runs.contains(event.places, place)
+        case events.MessagesRestored():
+            return runs.contains(event.places, place) or runs.contains(event.originals, place)
+        case events.BlockCommitted():
+            return not blocks.isdisjoint((event.block.id, *event.block.children))
+        case events.BlockDeactivated():
+            return not blocks.isdisjoint((event.block_id, *(b.id for b in event.returns)))
+        case events.BlockReactivated():
+            return not blocks.isdisjoint((event.block.id, *event.absorbs))
+        case events.OrphansExcluded() | events.EchoesHidden():
+            # Whatever hides it as a copy concerns it from here on.
+            blocks.update(b for b, places in event.echoes.items() if runs.contains(places, place))
+            swept = event.findings if isinstance(event, events.OrphansExcluded) else ()
+            return not blocks.isdisjoint((*event.echoes, *(finding.block for finding in swept)))
+        case events.OrphansRestored():
+            return not blocks.isdisjoint(event.block_ids)
+        case events.BodiesRedacted():
+            return item.body in event.digests
+    return False

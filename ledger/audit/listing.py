@@ -1,0 +1,69 @@
+"""Lists sessions from the catalogue, replaying nothing."""
+
+from collections import Counter
+
+from foldbook.arguments import to_datetime
+from foldbook.domain.errors import AmbiguousSession, UnknownSession
+from foldbook.projections import catalogue
+from foldbook.results import SessionInfo
+from foldbook.store import bodies, integrity, log
+from foldbook.store.database import Database
+
+
+def sessions(db: Database) -> list[SessionInfo]:
+    """Most recently active first."""
+    with db.reading():
+        listings = catalogue.listings(db)
+        titles = bodies.get(db, list({row.title for row in listings if row.title}))
+        disk, damaged = disk_use(db), integrity.quarantined(db)
+    # A session that could not be replayed has no row of its own, and must not vanish.
+    unlisted = damaged - {row.session for row in listings}
+    listings += [catalogue.Listing(s, 0, b"", 0, 0, 0, None, None, None, None, 0) for s in unlisted]
+    return [
+        SessionInfo(
+            id=row.session,
+            version=row.version,
+            messages=row.messages,
+            tokens=row.tokens,
+            title=titles[row.title].value() if row.title in titles else None,
+            dialect=row.dialect,
+            source=row.source,
+            parent=row.parent,
+            complete=bool(row.complete),
+            updated=to_datetime(row.updated),
+            head=row.head.hex(),
+            disk_bytes=disk[row.session],
+            damaged=row.session in damaged,
+        )
+        for row in sorted(listings, key=lambda row: (-row.updated, row.session))
+    ]
+
+
+def disk_use(db: Database) -> Counter[str]:
+    """Bytes of events, snapshots and bodies. A shared body counts where it was first stored."""
+    totals: Counter[str] = Counter()
+    for owner, column, table in (
+        ("originator_id", "state", "stored_events"),
+        ("originator_id", "state", "snapshots"),
+        ("session", "data", "packs"),
+    ):
+        sql = f"SELECT {owner}, coalesce(sum(length({column})), 0) FROM {table} GROUP BY 1"
+        totals.update(dict(db.rows(sql)))
+    return totals
+
+
+def exists(db: Database, session_id: str) -> bool:
+    with db.reading():
+        return bool(
+            catalogue.listings(db, session_id) or db.events.select_events(session_id, limit=1)
+        )
+
+
+def resolve(db: Database, name: str) -> str:
+    """The session with this id, or else the only one whose id begins with it."""
+    if exists(db, name):
+        return name
+    matches = [session_id for session_id in log.session_ids(db) if session_id.startswith(name)]
+    if len(matches) != 1:
+        raise AmbiguousSession(name, matches) if matches else UnknownSession(name)
+    return matches[0]

@@ -1,0 +1,71 @@
+"""Summaries that turn up where they do not belong: another session's, or a swept one's copy."""
+
+from collections.abc import Collection, Sequence
+
+from foldbook.commands.folds import summary_writer
+from foldbook.dialects.reading import Parcel, TokenCounter, plain_text
+from foldbook.dialects.summaries import is_copy, without_heading
+from foldbook.domain import orphans, runs
+from foldbook.domain.errors import Refused
+from foldbook.domain.events import EchoesHidden
+from foldbook.domain.runs import Runs
+from foldbook.domain.values import SYSTEM_ROLES, Block, Message
+from foldbook.projections import live_view
+from foldbook.store.loaded import Loaded
+from foldbook.store.work import Work
+
+
+def adopt(work: Work, origin: Loaded, block_id: str, counter: TokenCounter | None) -> Block:
+    """Shows another session's block here, after the system prompt."""
+    session = work.session
+    block = origin.session.record_of(block_id).block
+    if origin.session.id == session.id or block.body is None:
+        raise Refused(f"{block_id} is not a summary from another session.")
+    text = without_heading(plain_text(origin.bodies([block.body])[0].value(), origin.dialect))
+    claims = block.claims or list(map(orphans.identify, origin.session.messages_at(block.covers)))
+    anchor = 0
+    for item in session.view:
+        if isinstance(item, Block) or item.role not in SYSTEM_ROLES:
+            break
+        anchor = item.place
+    write = summary_writer(work, text, origin.text(block.topic), counter)
+    return work.run(orphans.adopt(session, origin.session.id, claims, write, anchor=anchor))
+
+
+def adopt_copies(
+    work: Work, parcels: Sequence[Parcel], messages: Sequence[Message], counter: TokenCounter | None
+) -> None:
+    """A new message that is another session's summary becomes a block that says so."""
+    for parcel, message in zip(parcels, messages, strict=True):
+        if parcel.summary_of is None:
+            continue
+        authors = live_view.authors_of(work.loaded.db, message.fingerprint)
+        if origin := next((author for author in authors if author != work.session.id), None):
+            text = without_heading(plain_text(parcel.body.value(), parcel.dialect))
+            write = summary_writer(work, text, None, counter)
+            work.run(
+                orphans.adopt(work.session, origin, (), write, anchor=message.place, copy=True)
+            )
+
+
+def hide_echoes(work: Work, messages: Sequence[Message]) -> None:
+    session = work.session
+    if session.excluded and messages:
+        swept = [session.record_of(block_id).block for block_id in session.excluded]
+        arrived = [m for m in messages if not runs.contains(session.echoes, m.place)]
+        if echoes := echoes_among(work.loaded, swept, arrived):
+            work.emit(EchoesHidden(echoes=echoes))
+
+
+def echoes_among(
+    loaded: Loaded, blocks: Collection[Block], messages: Sequence[Message]
+) -> dict[str, Runs]:
+    """For each block, the places of the messages that only repeat its summary."""
+    plain = [m for m in messages if m.body and not m.calls and not m.answers]
+    summarised = [block for block in blocks if block.summary]
+    texts = loaded.texts_of(plain)
+    echoes = {
+        block.id: runs.of(m.place for m, t in zip(plain, texts, strict=True) if is_copy(t, summary))
+        for block, summary in zip(summarised, loaded.texts_of(summarised), strict=True)
+    }
+    return {block_id: places for block_id, places in echoes.items() if places}

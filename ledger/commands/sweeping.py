@@ -1,0 +1,90 @@
+"""Sweeping sessions for orphans, and taking a sweep back."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from foldbook.commands.strangers import echoes_among
+from foldbook.domain import orphans
+from foldbook.domain.errors import DamagedSession, IncompatibleLedger, InvalidInput
+from foldbook.domain.refs import block_id_in
+from foldbook.domain.values import Finding
+from foldbook.progress import Progress, tracked
+from foldbook.projections import exclusions
+from foldbook.results import Problem, SweepFinding, SweepReport
+from foldbook.store import integrity, log
+from foldbook.store.loaded import Loaded
+from foldbook.store.repository import Repository
+from foldbook.store.work import Work
+
+Verdicts = tuple[list[Finding], list[Finding]]
+
+
+def sweep(
+    repository: Repository,
+    session_id: str | None,
+    named: Sequence[str],
+    *,
+    fix: bool,
+    reason: str | None,
+    progress: Progress,
+) -> SweepReport:
+    if named and session_id is None:
+        raise InvalidInput("block ids belong to a session, so name the session too.")
+    named = list(map(block_id_in, named))
+    db = repository.db
+    report = SweepReport(dry_run=not fix, scanned=1)
+    candidates = [session_id or ""]
+    if session_id is None:
+        with db.reading():
+            report.scanned = len(log.session_ids(db))
+            candidates = sorted(exclusions.sessions_with_suspects(db) | integrity.quarantined(db))
+    for candidate in tracked(progress, "Sweeping", candidates):
+        try:
+            findings, chosen = repository.query(candidate, partial(_examine, named=named))
+            if fix and chosen:
+                exclude = partial(_exclude, named=named)
+                findings, chosen = repository.command(candidate, exclude, reason=reason)
+                report.swept += len(chosen)
+        except (DamagedSession, IncompatibleLedger) as error:
+            report.errors.append(Problem.of(candidate, error))
+            continue
+        report.findings += [
+            SweepFinding(candidate, **dict(finding), selected=finding in chosen)
+            for finding in findings
+        ]
+    return report
+
+
+def unsweep(work: Work, named: Sequence[str]) -> list[str]:
+    """Restores the named blocks, or else what is left of the last sweep."""
+    session = work.session
+    history = exclusions.history(work.loaded.db, session.id)
+    versions = {block: version for block, (swept, version) in history.items() if swept}
+    wanted = [session.record_of(block_id_in(name)).block.id for name in named]
+    if not named:
+        wanted = [b for b, version in versions.items() if version == max(versions.values())]
+    restored: list[str] = []
+    for version in sorted({versions[block] for block in wanted if block in versions}):
+        blocks = [block for block in wanted if versions.get(block) == version]
+        restored += work.run(orphans.restore(session, blocks, version))
+    return restored
+
+
+def exclude(work: Work, findings: Sequence[Finding]) -> None:
+    session = work.session
+    blocks = [session.record_of(finding.block).block for finding in findings]
+    echoes = echoes_among(work.loaded, blocks, session.messages_at(session.live))
+    work.run(orphans.exclude(findings, echoes))
+
+
+def _examine(loaded: Loaded, named: Sequence[str]) -> Verdicts:
+    findings, chosen = orphans.examine(loaded.session, named)
+    if chosen:
+        integrity.check(loaded.db, loaded.session.id)  # a verdict is only as good as its evidence
+    return findings, chosen
+
+
+def _exclude(work: Work, named: Sequence[str]) -> Verdicts:
+    findings, chosen = orphans.examine(work.session, named)
+    exclude(work, chosen)
+    return findings, chosen

@@ -1,0 +1,249 @@
+"""What the API returns. The CLI's `--json` prints these fields under the same names."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+from foldbook.domain.errors import DamagedSession, LedgerError, StaleRef
+from foldbook.domain.values import Verdict
+
+Status = Literal["live", "folded", "retired", "excluded", "absent"]
+
+
+@dataclass
+class SessionInfo:
+    id: str
+    version: int
+    messages: int  # in the conversation, folded ones included
+    tokens: int  # in the view
+    title: str | None
+    dialect: str | None
+    source: str | None
+    parent: str | None
+    complete: bool
+    updated: datetime
+    head: str
+    disk_bytes: int
+    damaged: bool
+
+
+@dataclass
+class RefInfo:
+    ref: str
+    status: Status
+    role: str
+    tokens: int
+    block: str | None  # the shown block that covers it
+    protected: bool
+    host_id: str | None
+
+
+@dataclass
+class MessageInfo(RefInfo):
+    body: dict[str, Any] | None  # None when a source kept only the id
+    text: str
+    cause: str | None  # why it is retired
+    replaced_by: str | None
+    replaces: str | None
+
+
+@dataclass
+class BlockInfo:
+    id: str
+    tier: int
+    state: Literal["active", "inactive", "excluded"]
+    cause: str | None  # why it is inactive
+    summary: str | None
+    topic: str | None
+    tokens: int
+    covered: list[str]  # the messages and blocks that it directly stands for
+    children: list[str]
+    messages: int  # covered at any depth
+    origin: str | None
+
+
+@dataclass
+class Folded(BlockInfo):
+    widened: list[str]  # taken in from outside the range, to keep an exchange whole
+    left_out: list[str]  # inside the range, but protected or waiting for a tool result
+    tokens_saved: int
+
+
+@dataclass
+class FoldBatch:
+    blocks: list[Folded] = field(default_factory=list)
+    skipped: list[StaleRef] = field(default_factory=list)
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"Skipped a range: {stale}" for stale in self.skipped]
+
+
+@dataclass
+class Range:
+    """A range to fold. `foldable` fills in `tokens` and `entries`; the caller adds `summary`."""
+
+    start: str
+    end: str
+    summary: str = ""
+    topic: str | None = None
+    tokens: int = 0
+    entries: int = 0
+
+
+@dataclass
+class Step:
+    """An event, and what it did to the view."""
+
+    version: int
+    at: datetime
+    actor: str
+    reason: str | None
+    event: str
+    text: str
+    tokens: int
+    change: int
+    added: list[str]
+    removed: list[str]
+
+
+@dataclass
+class Explanation:
+    ref: str
+    message: MessageInfo | None
+    block: BlockInfo | None
+    originals: list[MessageInfo]
+    kept_text: str | None  # what a source kept of originals that it did not store
+    events: list[Step]
+
+
+@dataclass
+class Hit:
+    session: str
+    ref: str
+    status: str  # a message's status, or a block's state
+    block: str | None  # the block that hides it
+    role: str
+    snippet: str
+
+
+@dataclass
+class Problem:
+    message: str
+    session: str | None = None
+    version: int | None = None
+    path: str | None = None
+    line: int | None = None
+
+    @classmethod
+    def of(cls, session_id: str, error: LedgerError) -> "Problem":
+        version = error.version if isinstance(error, DamagedSession) else None
+        return cls(str(error), session_id, version)
+
+
+class Hits(list[Hit]):
+    """A list of hits. `errors` names the sessions that could not be searched."""
+
+    def __init__(self) -> None:
+        self.errors: list[Problem] = []
+
+
+@dataclass
+class SweepFinding:
+    session: str
+    block: str
+    verdict: Verdict
+    covered: int
+    overlap: int
+    reason: str
+    selected: bool  # excluded by this sweep, or would be if it were not a dry run
+
+
+@dataclass
+class SweepReport:
+    dry_run: bool
+    scanned: int
+    swept: int = 0
+    findings: list[SweepFinding] = field(default_factory=list)
+    errors: list[Problem] = field(default_factory=list)
+
+
+@dataclass
+class Drift:
+    session: str
+    projection: str
+
+
+@dataclass
+class RebuildReport:
+    sessions: int = 0
+    events: int = 0
+    drift: list[Drift] = field(default_factory=list)
+    errors: list[Problem] = field(default_factory=list)
+
+
+@dataclass
+class Head:
+    id: str
+    version: int
+    head: str
+
+
+@dataclass
+class VerifyReport:
+    ok: bool
+    sessions: list[Head]
+    errors: list[Problem]
+
+
+@dataclass
+class ImportedSession:
+    id: str
+    new_events: int
+    source: str
+    path: str
+    note: str | None = None
+
+
+@dataclass
+class ImportReport:
+    sessions: list[ImportedSession] = field(default_factory=list)
+    errors: list[Problem] = field(default_factory=list)
+    skipped: list[Problem] = field(default_factory=list)
+
+
+@dataclass
+class Occurrence:
+    session: str
+    ref: str  # a message, a block, "title" or "system"
+
+
+@dataclass
+class RedactReport:
+    dry_run: bool
+    bodies: int
+    found: list[Occurrence]
+    errors: list[Problem]
+
+
+@dataclass
+class RemoveReport:
+    dry_run: bool
+    sessions: list[str]
+    disk_bytes: int
+
+
+@dataclass
+class ExclusionChange:
+    session: str
+    block: str
+    action: Literal["add", "remove"]
+
+
+@dataclass
+class WriteBackReport:
+    dry_run: bool
+    database: str
+    changes: list[ExclusionChange]
+    backup: str | None
+    errors: list[Problem]

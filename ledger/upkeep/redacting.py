@@ -1,0 +1,147 @@
+"""Erases a leaked secret from every body. The events stay as they are, so the chain holds."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+
+from foldbook.dialects.body import Body
+from foldbook.dialects.summaries import summary_text
+from foldbook.domain import events
+from foldbook.domain.errors import DamagedSession, IncompatibleLedger, InvalidInput
+from foldbook.domain.refs import look_up, name_of
+from foldbook.domain.values import Block, Digest
+from foldbook.results import Occurrence, Problem, RedactReport
+from foldbook.store import bodies, log, mapper
+from foldbook.store.database import Database
+from foldbook.store.loaded import Loaded
+from foldbook.store.redactions import bans, redaction
+from foldbook.store.repository import Repository
+from foldbook.store.work import Work
+from foldbook.upkeep.scrubbing import MARK, blanked, spellings, without
+
+_SHORTEST_SECRET = 4
+
+
+@dataclass
+class _Plan:
+    swaps: dict[Digest, tuple[Body, Body]] = field(default_factory=dict)
+    packs: set[int] = field(default_factory=set)
+    needles: list[bytes] = field(default_factory=list)
+
+    def add(self, old: Body, value: object) -> None:
+        if value != old.value():
+            self.swaps[old.digest] = (old, Body.of(value))
+
+
+def redact_text(
+    repository: Repository, secret: str, *, fix: bool, reason: str | None
+) -> RedactReport:
+    if not isinstance(secret, str) or len(secret.strip()) < _SHORTEST_SECRET or secret in MARK:
+        raise InvalidInput(
+            f"a secret has at least {_SHORTEST_SECRET} characters, and is not {MARK}."
+        )
+    if reason and secret in reason:
+        raise InvalidInput("the reason holds the secret, and a reason cannot be erased.")
+    forms = spellings(secret)
+
+    def make_plan() -> _Plan:
+        plan = _Plan(needles=[Body.of(form).raw[1:-1] for form in forms])
+        for pack, data in bodies.packs(repository.db):
+            if any(needle in data for needle in plan.needles):
+                plan.packs.add(pack)
+                for raw in data.split(b"\n"):
+                    if any(needle in raw for needle in plan.needles):
+                        body = Body(raw)
+                        plan.add(body, without(body.value(), forms))
+        return plan
+
+    return _redact(repository, make_plan, fix=fix, reason=reason)
+
+
+def redact_ref(
+    repository: Repository, session_id: str, ref: str, *, fix: bool, reason: str | None
+) -> RedactReport:
+    def make_plan() -> _Plan:
+        plan, loaded = _Plan(), repository.load(session_id)
+        item, dialect = look_up(loaded.session, ref), loaded.dialect
+        for body in loaded.bodies_of([item]):
+            if isinstance(item, Block):
+                plan.add(body, dialect.user_message(summary_text(item.id, MARK)))
+            else:
+                plan.add(body, blanked(body.value(), dialect))
+        if isinstance(item, Block):
+            for body in loaded.bodies([d for d in (item.topic, item.kept_text) if d]):
+                plan.add(body, MARK)
+        # An import may have made the title out of this message's first words.
+        title, words = loaded.session.profile.title, " ".join("".join(loaded.texts_of([item])).split())
+        if title and words.startswith(loaded.text(title) or MARK):
+            plan.add(loaded.bodies([title])[0], MARK)
+        raws = [old.raw for old, _ in plan.swaps.values()]
+        plan.packs = {p for p, data in bodies.packs(repository.db) if any(r in data for r in raws)}
+        return plan
+
+    return _redact(repository, make_plan, fix=fix, reason=reason)
+
+
+def _redact(
+    repository: Repository, make_plan: Callable[[], _Plan], *, fix: bool, reason: str | None
+) -> RedactReport:
+    db = repository.db
+    with db.writing() if fix else db.reading():
+        plan = make_plan()
+        report = RedactReport(dry_run=not fix, bodies=len(plan.swaps), found=[], errors=[])
+        for session_id in log.session_ids(db):
+            held = _held(db, session_id, plan, report.errors)
+            if not held:
+                continue
+            try:
+                loaded = repository.load(session_id)
+                report.found += [Occurrence(session_id, ref) for ref in _refs(loaded, held)]
+                if fix:
+                    work = Work(loaded, repository.clock(), repository.actor, reason)
+                    for digest in held:
+                        work.keep(plan.swaps[digest][1])
+                    work.emit(redaction(plan.swaps[digest] for digest in held))
+                    work.finish()
+            except (DamagedSession, IncompatibleLedger) as error:
+                # A leak is worse than more damage, so its bodies are erased all the same.
+                report.errors.append(Problem.of(session_id, error))
+        if fix:
+            bodies.put(db, "", {new.digest: new for _, new in plan.swaps.values()}, {})
+            bodies.ban(db, bans(db, redaction(plan.swaps.values())))
+            bodies.compact(db, plan.packs)
+    if fix:
+        repository.forget()
+        db.reclaim()
+    return report
+
+
+def _held(db: Database, session_id: str, plan: _Plan, errors: list[Problem]) -> list[Digest]:
+    held: set[Digest] = set()
+    reported = False
+    for version, state in log.states(db, session_id):
+        held.update(plan.swaps.keys() & mapper.mentioned_digests(state))
+        if not reported and any(needle in state for needle in plan.needles):
+            message = (
+                f"session {session_id} has that text in an id, a name or a reason, at version "
+                f"{version}. Only removing the session erases those."
+            )
+            errors.append(Problem(message, session_id, version))
+            reported = True
+    return sorted(held)
+
+
+def _refs(loaded: Loaded, held: Collection[Digest]) -> list[str]:
+    redactions, wanted = loaded.session.redactions, set(held)
+    named = _named_bodies(loaded)
+    return list(dict.fromkeys(ref for ref, d in named if d and redactions.get(d, d) in wanted))
+
+
+def _named_bodies(loaded: Loaded) -> Iterator[tuple[str, Digest | None]]:
+    for stamped in log.events(loaded.db, loaded.session.id):
+        match event := stamped.event:
+            case events.MessagesRecorded():
+                yield from ((name_of(message), message.body) for message in event.messages)
+            case events.BlockCommitted():
+                yield from ((event.block.id, digest) for digest in event.bodies())
+            case events.SessionDescribed():
+                yield from (("title", event.profile.title), ("system", event.profile.system))

@@ -1,0 +1,66 @@
+"""Takes a secret, or all content, out of a message while keeping its shape."""
+
+import json
+from typing import Any
+
+from foldbook.dialects import Dialect, Json
+
+MARK = "[redacted]"
+
+_SHAPE_FIELDS = frozenset({"role", "type", "contentType", "status"})
+_PAIRING_FIELDS = frozenset(
+    {"id", "call_id", "callID", "name", "tool", "toolCallId", "toolName"}
+    | {"tool_call_id", "tool_use_id", "approval_request_id", "cache_control"}
+)
+_CONTENT_FIELDS = frozenset(
+    {"content", "text", "parts", "input", "output", "arguments", "function", "tool_calls"}
+    | {"summary", "thinking", "signature", "state", "source"}
+)
+
+
+def spellings(secret: str) -> list[str]:
+    """The secret, and the forms that it takes inside tool arguments, which are JSON in a string."""
+    escaped = (json.dumps(secret, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False))
+    return list(dict.fromkeys([*escaped, secret, json.dumps(secret)[1:-1].replace("/", "\\/")]))
+
+
+def without(value: Any, forms: list[str]) -> Any:
+    if isinstance(value, dict):
+        return {
+            (key if _is_field(key) else without(key, forms)): (
+                inner if key in _SHAPE_FIELDS and inner in forms else without(inner, forms)
+            )
+            for key, inner in value.items()
+        }
+    if isinstance(value, list):
+        return [without(inner, forms) for inner in value]
+    if type(value) not in (str, int, float):
+        return value
+    text = scrubbed = str(value)
+    for form in forms:
+        scrubbed = scrubbed.replace(form, MARK)
+    return value if scrubbed == text else scrubbed
+
+
+def blanked(value: Any, dialect: Dialect) -> Any:
+    """Nothing is left but the role, the kinds of its parts, and what pairs calls with results."""
+    if isinstance(value, list):
+        return [blanked(inner, dialect) for inner in value]
+    if not isinstance(value, dict):
+        return MARK if isinstance(value, str) else value
+    if value.get("type") in dialect.media_types:
+        is_input = dialect.name == "openai-responses"
+        return {"type": "input_text" if is_input else "text", "text": MARK}
+    result: Json = {}
+    for key, inner in value.items():
+        if key in _SHAPE_FIELDS | _PAIRING_FIELDS:
+            result[key] = inner
+        elif key in ("arguments", "input"):
+            result[key] = {} if isinstance(inner, dict) else "{}"
+        else:
+            result[key] = blanked(inner, dialect)
+    return result
+
+
+def _is_field(key: str) -> bool:
+    return key in _SHAPE_FIELDS or key in _PAIRING_FIELDS or key in _CONTENT_FIELDS

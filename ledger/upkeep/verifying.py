@@ -1,0 +1,54 @@
+"""Verifies each session's hash chain, bodies and projections."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+from foldbook.domain.errors import DamagedSession, IncompatibleLedger, InvalidInput, StorageError
+from foldbook.progress import Progress, tracked
+from foldbook.results import Head, Problem, VerifyReport
+from foldbook.store import integrity, log
+from foldbook.store.database import Database
+
+
+def verify(
+    db: Database, session_id: str | None, heads: Mapping[str, str], progress: Progress
+) -> VerifyReport:
+    kept = {name: _as_hash(head) for name, head in heads.items() if session_id in (None, name)}
+    names = [session_id] if session_id else sorted({*log.session_ids(db), *kept})
+    report = VerifyReport(ok=True, sessions=[], errors=[])
+    for name in tracked(progress, "Verifying", names):
+        damage = None
+        with db.reading():
+            was_quarantined = name in integrity.quarantined(db)
+            try:
+                _verify(db, name, kept.get(name), report)
+            except (DamagedSession, IncompatibleLedger) as error:
+                report.errors.append(Problem.of(name, error))
+                damage = error if isinstance(error, DamagedSession) else None
+        if was_quarantined != bool(damage):
+            with suppress(StorageError), db.writing(name):  # an auditor may only be able to read
+                integrity.quarantine(db, name, damage)
+    report.ok = not report.errors
+    return report
+
+
+def _verify(db: Database, name: str, kept: bytes | None, report: VerifyReport) -> None:
+    seen: set[bool] = set()
+    replayed = integrity.check(db, name, lambda stamped: seen.add(stamped.hash == kept))
+    version = replayed.loaded.session.version
+    if kept and True not in seen:
+        what = "was rewritten or shortened" if version else "is not in this ledger"
+        message = f"session {name} {what}: no event has the head hash {kept.hex()[:12]}…."
+        report.errors.append(Problem(message, name, version or None))
+    for projection in replayed.drift():
+        message = f"session {name} has drifted at version {version}: its {projection} projection."
+        report.errors.append(Problem(message, name, version))
+    if version:
+        report.sessions.append(Head(name, version, replayed.loaded.head.hex()))
+
+
+def _as_hash(head: object) -> bytes:
+    if not isinstance(head, str) or not re.fullmatch(r"[0-9a-fA-F]{64}", head.strip()):
+        raise InvalidInput(f"a head hash is 64 hexadecimal digits, not {head!r:.80}.")
+    return bytes.fromhex(head)
