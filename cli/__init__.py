@@ -1,0 +1,24 @@
+"""The `foldbook` command: thin calls into the public API, and how their results are shown."""
+
+import io
+import sys
+
+from foldbook.cli import demo, editing, reading, sweeping, upkeep
+from foldbook.cli.app import build
+
+COMMANDS = [
+    *demo.group.commands,
+    *reading.group.commands,
+    *sweeping.group.commands,
+    *editing.group.commands,
+    *upkeep.group.commands,
+]
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # Typer inspects every command that it is given, which a run of just one need not wait for.
+    named = [command for command in COMMANDS if [command.name] == sys.argv[1:2]]
+    build(named or COMMANDS)(prog_name="foldbook")

@@ -1,0 +1,3 @@
+from foldbook.cli import main
+
+main()

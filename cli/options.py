@@ -1,0 +1,62 @@
+"""Arguments and options that several commands take."""
+
+import re
+import sys
+from datetime import datetime, timedelta
+from typing import Annotated
+
+import typer
+
+from foldbook import InvalidInput
+
+SessionName = Annotated[
+    str, typer.Argument(metavar="SESSION", help="A session's id, or a unique prefix of it.")
+]
+AnySession = Annotated[
+    str | None, typer.Argument(metavar="[SESSION]", help="One session. Default: all of them.")
+]
+BlockId = Annotated[str, typer.Argument(metavar="BLOCK", help="A block, such as b1.")]
+Refs = Annotated[list[str], typer.Argument(metavar="REF...", help="Messages, such as m00007.")]
+Reason = Annotated[str | None, typer.Option(help="Why, for the audit.")]
+Fix = Annotated[bool, typer.Option("--fix", help="Do it. Without this, it is a dry run.")]
+
+_AGE_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
+_MAX_TEXT = 64 * 2**20
+
+
+def when(text: str | None, *, starts_range: bool = False) -> int | datetime | None:
+    """A version, or a time. A day or a second stands for its end, unless it starts a range."""
+    if text is None:
+        return None
+    text = text.strip()
+    if re.fullmatch(r"[vV]?[0-9]{1,18}", text):
+        return int(text.lstrip("vV"))
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        example = "a version such as 12, nor a time such as 2026-03-14T09:30:00"
+        raise typer.BadParameter(f"{text!r} is neither {example}.") from None
+    if starts_range or "." in text:
+        return moment
+    if len(text) <= len("2026-03-14"):
+        moment = moment.replace(hour=23, minute=59, second=59)
+    return moment.replace(microsecond=999_999)
+
+
+def age(text: str | None) -> timedelta | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]{1,6}) ?(h|hours?|d|days?|w|weeks?)", text.strip().lower())
+    if not match:
+        raise typer.BadParameter(f"{text!r} is not an age such as 12h, 90d or 4w.")
+    return timedelta(**{_AGE_UNITS[match[2][0]]: int(match[1])})
+
+
+def text_from_stdin(what: str) -> str:
+    data = sys.stdin.buffer.read(_MAX_TEXT + 1)
+    if len(data) > _MAX_TEXT:
+        raise InvalidInput(f"the {what} is larger than {_MAX_TEXT // 2**20} MiB.")
+    try:
+        return data.decode("utf-8-sig").strip()
+    except UnicodeDecodeError:
+        raise InvalidInput(f"the {what} on standard input is not UTF-8.") from None
