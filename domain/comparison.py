@@ -1,5 +1,6 @@
 """Compares a host's history with the conversation, and finds the stretches that differ."""
 
+from bisect import bisect_left
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -47,7 +48,13 @@ def _compare(
     standing_in: Mapping[str, Block],
 ) -> Comparison:
     old = session.items(session.live, standing_in.values())
-    matches = _match(session, old, drafts, blocks)
+    # A summary that stands in for nothing here says nothing about where the messages are.
+    positions: Sequence[int] = range(len(drafts))
+    if any(block.id not in standing_in for block in blocks.values()):
+        positions = [j for j in positions if j not in blocks or blocks[j].id in standing_in]
+        drafts = [drafts[j] for j in positions]
+    summaries = {bisect_left(positions, j): b for j, b in blocks.items() if b.id in standing_in}
+    matches = _match(session, old, drafts, summaries)
     rank, echoes = session.order.rank, session.echoes
     differences: list[Difference] = []
     rewritten: list[tuple[Message, int]] = []
@@ -57,14 +64,14 @@ def _compare(
         gone = [m for m in old[done_old:i] if isinstance(m, Message)]
         # A host that stores our view never sees the copies of swept summaries.
         gone = [m for m in gone if not runs.contains(echoes, m.place)] if echoes else gone
-        new = [index for index in range(done_new, j) if index not in blocks]
+        new = [index for index in positions[done_new:j] if index not in blocks]
         kept = old[i : i + length]
         if gone or new:
             first = kept[0] if kept else None
             high = rank(first.anchor if isinstance(first, Block) else first.place) if first else END
             differences.append(Difference(gone, new, low, high, at_head))
         if changed and isinstance(kept[0], Message):
-            rewritten.append((kept[0], j))
+            rewritten.append((kept[0], positions[j]))
         for item in kept if standing_in else kept[-1:]:
             low = max(low, _last_rank(session, item))
         at_head = at_head and all(map(_is_system, kept))

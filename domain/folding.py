@@ -46,7 +46,9 @@ def fold(
     children = [item for item in selection.taken if isinstance(item, Block)]
     places = runs.of(item.place for item in selection.taken if isinstance(item, Message))
     covers = runs.union(hidden_by(children), places)
-    first = selection.taken[0]
+    # A foreign summary can stand anywhere, so it does not decide where this one does.
+    first = next((i for i in selection.taken if isinstance(i, Message) or hidden_by([i])), None)
+    first = first or selection.taken[0]
     block_id = next_block_id(session)
     summary = write(block_id)
     # A child's summary can return to the view, so the refs it cites stay reserved.
@@ -70,11 +72,12 @@ def fold(
 
 
 def uncovered_inside(session: Session, covers: runs.Runs) -> runs.Runs:
-    """The live places that stand between the live ones of `covers` without being among them."""
+    """The live places that stand among `covers`, ahead of its last live one, but are not in it."""
     present = runs.intersection(covers, session.live)
     if not present:
         return ()
-    inside = runs.merged(session.order.arrange(session.live, *session.order.span(present)))
+    low, high = session.order.span(covers)[0], session.order.span(present)[1]
+    inside = runs.merged(session.order.arrange(session.live, low, high))
     return runs.difference(inside, covers)
 
 

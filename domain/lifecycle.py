@@ -74,7 +74,7 @@ def rival_of(session: Session, block: Block) -> Block | None:
         for other in session.shown_blocks
         if other.id != block.id
         and (
-            block.id in other.children
+            not {block.id, *block.children}.isdisjoint(other.children)
             or (block.hides and other.hides and runs.intersection(other.covers, block.covers))
         )
     ]

@@ -132,7 +132,7 @@ def _place(
     session: Session, difference: Difference, drafts: Sequence[Draft]
 ) -> tuple[list[Message], list[int], int]:
     """Splits a stretch into what came back and what is new, and says what the new precedes."""
-    gone, new, low, high, _ = difference
+    gone, new, low, high, at_head = difference
     if not new:
         return [], [], 0
     order = session.order
@@ -143,7 +143,7 @@ def _place(
         high = order.rank(trailing[0].place)
     if high == END:
         before = 0
-    elif gone and low < order.rank(gone[0].place) < high:
+    elif gone and not at_head and low < order.rank(gone[0].place) < high:
         before = gone[0].place
     else:
         before = order.place_at(min(low + 1, high))

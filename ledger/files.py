@@ -107,8 +107,6 @@ def json_lines(stream: IO[bytes], skip: Skip) -> Iterator[tuple[int, Any]]:
 def json_values(numbered: Iterable[tuple[int, str]], skip: Skip) -> Iterator[tuple[int, Any]]:
     """Every JSON value that can be read, with its line. A lost newline leaves two on one."""
     for number, line in numbered:
-        if not line.isascii() and line.endswith("\n") and _BAD_BYTE.search(line):
-            skip(number, "some bytes are not UTF-8, and were kept as escapes")
         position = 0 if line[0] == "{" else _skip_blank(line, 0)
         while position < len(line):
             try:
@@ -120,6 +118,8 @@ def json_values(numbered: Iterable[tuple[int, str]], skip: Skip) -> Iterator[tup
                 skip(number, "it is not valid JSON" if line.endswith("\n") else "it is cut off")
                 yield from ((number, value) for value in _record_after_a_cut(line, position))
                 break
+            if not line.isascii() and _BAD_BYTE.search(line, position, end):
+                skip(number, "some bytes are not UTF-8, and were kept as escapes")
             yield number, value
             position = _skip_blank(line, end)
 

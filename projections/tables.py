@@ -1,7 +1,8 @@
 """What a projection is made of. The SQL here is valid in SQLite and in PostgreSQL."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 Row = tuple[Any, ...]
 
@@ -37,7 +38,8 @@ class Table:
         return row
 
 
-class Projection(NamedTuple):
+@dataclass
+class Projection:
     name: str
     version: int  # raise it whenever the same events would give other rows
     tables: tuple[Table, ...]

@@ -10,7 +10,9 @@ from foldbook.dialects.body import Body
 from foldbook.dialects.packaging import strip_label
 from foldbook.dialects.reading import Parcel, TokenCounter, read
 from foldbook.domain import recording, syncing
+from foldbook.domain.comeback import same_message
 from foldbook.domain.errors import DialectMismatch
+from foldbook.domain.session import Session
 from foldbook.domain.syncing import Changes, own_summary
 from foldbook.domain.values import Block, Draft
 from foldbook.store.repository import Repository
@@ -100,9 +102,7 @@ class Turns:
         kept: list[Parcel] = []
 
         def keep(index: int, leaving: Collection[int]) -> Draft:
-            parcel = reading.parcel(index)
-            if leaving and strip_label(value := parcel.body.value(), leaving):
-                parcel = read(value, parcel.dialect)
+            parcel = _unlabelled(work.session, reading.parcel(index), leaving)
             kept.append(parcel)
             return work.keep_message(parcel, self._counter)
 
@@ -132,6 +132,21 @@ class Turns:
             describe(work, dialect=name)
         if stored:
             self.dialect = dialect
+
+
+def _unlabelled(session: Session, parcel: Parcel, leaving: Collection[int]) -> Parcel:
+    """Takes off a label that we put on. One that a model or a person wrote is their text."""
+
+    def is_ours(ref: int) -> bool:
+        if ref in leaving:  # this is its edit
+            return True
+        number = session.archive.number_of(ref)
+        labelled = session.archive.messages([number] if number else [])
+        return any(same_message(session, message, parcel.draft) for message in labelled)
+
+    if b"[ref:m" in parcel.body.raw and strip_label(value := parcel.body.value(), is_ours):
+        return read(value, parcel.dialect)
+    return parcel
 
 
 def _set_system(work: Work, system: Body) -> None:

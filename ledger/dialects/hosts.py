@@ -36,7 +36,7 @@ class Pi(Dialect):
 
     def role(self, message: Json) -> str:
         role = super().role(message)
-        if role in ("assistant", "system"):
+        if role in ("", "assistant", "system"):
             return role
         return "tool" if role == "toolResult" else "user"
 

@@ -3,13 +3,13 @@
 import json
 import re
 from binascii import b2a_base64
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 
 from foldbook.dialects.base import TEXT_TYPES, Json, objects_in
-from foldbook.domain.refs import spell
 
+_LABEL = re.compile(r"\[ref:m([0-9]{1,15})\] ?")
 _LABELS = re.compile(r"(?:\[ref:\w+\] ?)+")
 _CONTENT_FIELDS = ("content", "output")
 _HINTS = ("cache_control", "prompt_cache_breakpoint")
@@ -37,21 +37,24 @@ def fingerprint(message: Json) -> str:
     return b2a_base64(digest[:9], newline=False).decode()
 
 
-def strip_label(holder: Json, refs: Collection[int]) -> bool:
-    """Removes a label for one of `refs`, and says whether there was one."""
+def strip_label(holder: Json, is_ours: Callable[[int], bool]) -> bool:
+    """Removes a label whose ref `is_ours`, and says whether there was one."""
+
+    def without_label(text: object) -> str | None:
+        match = _LABEL.match(text) if isinstance(text, str) else None
+        return match.string[match.end() :] if match and is_ours(int(match[1])) else None
+
     for field in _CONTENT_FIELDS:
-        content = holder.get(field)
-        if isinstance(content, str) and (label := _label_among(content, refs)):
-            holder[field] = content.removeprefix(label).removeprefix(" ")
+        if (rest := without_label(holder.get(field))) is not None:
+            holder[field] = rest or (None if holder.get("tool_calls") else "")
             return True
-        for block in objects_in(content):
-            text = block.get("text")
-            if isinstance(text, str) and (label := _label_among(text, refs)):
-                block["text"] = text.removeprefix(label).removeprefix(" ")
-                if not block["text"]:
+        for block in objects_in(holder.get(field)):
+            if (rest := without_label(block.get("text"))) is not None:
+                block["text"] = rest
+                if not rest:
                     holder[field].remove(block)
                 return True
-            if strip_label(block, refs):
+            if strip_label(block, is_ours):
                 return True
     return False
 
@@ -68,11 +71,6 @@ def _hinted(holder: Json) -> Iterator[Json]:
         yield from _hinted(block)
     if holder.get("cache_control"):
         yield holder
-
-
-def _label_among(text: str, refs: Collection[int]) -> str | None:
-    match = re.match(r"\[ref:m([0-9]{1,15})\]", text)
-    return label_for(spell(int(match[1]))) if match and int(match[1]) in refs else None
 
 
 def _bare(holder: Json) -> Json:

@@ -70,9 +70,9 @@ class _Player:
             self._scribe.unsent(message)
         elif place := self._scribe.say(message):
             node.places.append(place)
-            if message["role"] == "user":
+            if message.get("role") == "user":
                 self._scribe.prompt(message)
-            elif message["role"] == "system":
+            elif message.get("role") == "system":
                 self._instructions.add(place)
 
     def _compact(self, node: Node, entry: Json) -> None:

@@ -41,10 +41,10 @@ def _write_session(out: IO[str], loaded: Loaded) -> None:
     remaining = log.stored_events(loaded.db, loaded.session.id)
     while page := list(islice(remaining, _EVENTS_PER_READ)):
         needed = {digest for stored in page for digest in mapper.decode(stored).event.bodies()}
-        new = sorted(filter(None, needed - done))
+        new = list(filter(None, needed - done))
         done |= needed
         # The JSON travels as a string, because the hashes cover its exact bytes.
-        for body in loaded.read(new):
+        for body in sorted(loaded.read(new), key=lambda body: body.digest):
             _write(out, type="body", digest=body.digest, json=body.raw.decode())
         for stored in page:
             _write(

@@ -72,7 +72,10 @@ def redact_ref(
             for body in loaded.bodies([d for d in (item.topic, item.kept_text) if d]):
                 plan.add(body, MARK)
         # An import may have made the title out of this message's first words.
-        title, words = loaded.session.profile.title, " ".join("".join(loaded.texts_of([item])).split())
+        title, words = (
+            loaded.session.profile.title,
+            " ".join("".join(loaded.texts_of([item])).split()),
+        )
         if title and words.startswith(loaded.text(title) or MARK):
             plan.add(loaded.bodies([title])[0], MARK)
         raws = [old.raw for old, _ in plan.swaps.values()]

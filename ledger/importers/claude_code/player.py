@@ -1,7 +1,7 @@
 """Plays one Claude Code conversation, whose records `parentUuid` links into a tree."""
 
 from collections.abc import Iterable
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 
 from foldbook.dialects.base import Json, object_at, objects_in
 from foldbook.domain import runs
@@ -164,9 +164,11 @@ class Player:
     def _say_result(self, line: int, record: Json, caller: Node) -> None:
         self._scribe.at(moment(record.get("timestamp")), line)
         content = record["message"]["content"]
-        if place := self._scribe.say(
-            {"role": "user", "content": content}, identifier(record["uuid"])
-        ):
+        # It belongs with its call, ahead of whatever has been said since.
+        since = takewhile(lambda node: node.depth > caller.depth, self._tree.tip.upwards())
+        before = min((place for node in since for place in node.places), default=0)
+        message = {"role": "user", "content": content}
+        if place := self._scribe.say(message, identifier(record["uuid"]), before):
             caller.places.append(place)
             self._results.update(dict.fromkeys(_answered(content), place))
 

@@ -1,0 +1,76 @@
+import os
+import time
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from foldbook import Ledger
+from tests.support.postgres import Server, binaries
+from tests.support.programs import LONG, missing
+
+settings.register_profile(
+    "foldbook",
+    deadline=None,
+    database=None,
+    derandomize=not LONG,
+    max_examples=1000 if LONG else 60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("foldbook")
+
+os.environ["TZ"] = "UTC"
+time.tzset()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not binaries():
+        missing("PostgreSQL")
+    with Server.started() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def location(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        return str(tmp_path / "ledger.db")
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def clock():
+    """Starts at noon on 1 June 2030, and moves a second each time it is read."""
+    seconds = count()
+    return lambda: datetime(2030, 6, 1, 12, tzinfo=UTC) + timedelta(seconds=next(seconds))
+
+
+@pytest.fixture
+def ledger(tmp_path, clock):
+    with Ledger(tmp_path / "ledger.db", clock=clock) as opened:
+        yield opened
+
+
+@pytest.fixture
+def stored(location, clock):
+    """A ledger on each database."""
+    with Ledger(location, clock=clock) as opened:
+        yield opened
+
+
+@pytest.fixture
+def session(ledger):
+    return ledger.session("s")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Public files in each imported format, which are kept outside the project."""
+    default = Path(__file__).parents[2] / "shared" / "samples"
+    folder = Path(os.environ.get("FOLDBOOK_SAMPLES", default))
+    if not folder.is_dir():
+        pytest.skip("FOLDBOOK_SAMPLES names no folder")
+    return folder

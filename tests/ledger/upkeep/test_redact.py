@@ -1,0 +1,153 @@
+import io
+import json
+from pathlib import Path
+
+import pytest
+import zstandard
+
+from foldbook import InvalidInput, Ledger
+from tests.support import bili
+from tests.support.sql import sql
+from tests.support.story import all_views
+from tests.support.talk import (
+    DIALECTS,
+    assistant,
+    chat,
+    exchange,
+    pairing_fault,
+    refs,
+    states,
+    user,
+)
+
+SECRET = 'pä55"w0rd/9f3k'
+
+
+def leaky():
+    call, result = exchange("openai-chat", "c1", output=f"KEY={SECRET}")
+    call["tool_calls"][0]["function"]["arguments"] = json.dumps({"key": SECRET})
+    return [user(f"use {SECRET}"), call, result, assistant("done"), user(f"again, {SECRET}")]
+
+
+def is_stored(location):
+    return any(
+        b"9f3k" in zstandard.decompress(data) for (data,) in sql(location, "SELECT data FROM packs")
+    )
+
+
+@pytest.fixture
+def leaked(stored):
+    session = stored.session("s", title=f"About {SECRET}")
+    session.sync(leaky(), system=f"The key is {SECRET}")
+    session.fold("m1", "m3", f"Used {SECRET}.", topic=SECRET)
+    session.fork("fork")
+    stored.session("clean").append(chat(2))
+    return session
+
+
+def test_a_dry_run_says_where_it_is_and_changes_nothing(stored, location, leaked):
+    version = leaked.version
+
+    report = stored.redact(SECRET)
+
+    places = {"title", "system", "m00001", "m00002", "m00003", "m00005", "b1"}
+    assert {(p.session, p.ref) for p in report.found} == {
+        (s, ref) for s in ("s", "fork") for ref in places
+    }
+    assert (leaked.version, is_stored(location)) == (version, True)
+
+
+def test_it_is_gone_from_every_session_and_version_and_the_chain_holds(stored, location, leaked):
+    with Ledger(location) as running:
+        running.session("s").view()
+        stored.redact(SECRET, fix=True)
+        export = io.StringIO()
+        running.export(export)
+
+        seen = [all_views(running.session(name)) for name in ("s", "fork")]
+        seen += [running.sessions(), list(leaked.replay()), leaked.report(), export.getvalue()]
+        seen += [all_views(leaked.fork("early fork", at=3))]
+    assert "9f3k" not in str(seen)
+    assert (is_stored(location), stored.verify().ok, states(leaked)) == (
+        False,
+        True,
+        {"b1": "active"},
+    )
+    assert json.loads(leaked.expand("b1")[1]["tool_calls"][0]["function"]["arguments"]) == {
+        "key": "[redacted]"
+    }
+    assert [hit.ref for hit in leaked.search("use [redacted]")] == ["m00001"]
+
+
+def test_no_copy_is_left_in_free_pages_or_the_write_ahead_log(ledger, session):
+    session.append(leaky())
+    packs = [data for (data,) in sql(ledger.location, "SELECT data FROM packs")]
+
+    ledger.redact(SECRET, fix=True)
+
+    files = b"".join(file.read_bytes() for file in Path(ledger.location).parent.glob("ledger.db*"))
+    assert not any(data[20:60] in files for data in packs)
+
+
+def test_a_host_that_sends_it_again_does_not_bring_it_back(stored, location, leaked):
+    old_view = leaked.view().messages
+    stored.redact(SECRET, fix=True)
+    before = leaked.view()
+    repackaged = [user([{"type": "text", "text": f"use {SECRET}"}])]
+
+    for history in (leaky(), old_view, before.messages):
+        assert leaked.sync(history, system=f"The key is {SECRET}").version == before.version
+    assert stored.session("new").sync(leaky()).messages[0] == user("use [redacted]")
+    assert stored.session("newer").sync(repackaged).messages == [user("use [redacted]")]
+    assert (is_stored(location), stored.verify().ok) == (False, True)
+
+
+def test_a_second_import_does_not_bring_it_back(stored, location, tmp_path):
+    messages = [*bili.rows(3), bili.row("leak", SECRET)]
+    store = bili.save(
+        tmp_path / "store", messages=messages, blocks=[bili.OWN | {"summary": SECRET}]
+    )
+    stored.import_paths(store)
+    stored.redact(SECRET, fix=True)
+
+    assert [imported.new_events for imported in stored.import_paths(store).sessions] == [0]
+    assert not is_stored(location)
+
+
+def test_two_secrets_in_one_message_can_go_one_after_the_other(stored, location):
+    history = [user(f"first-secret and {SECRET}")]
+    stored.session("s").sync(history)
+
+    stored.redact("first-secret", fix=True)
+    stored.redact(SECRET, fix=True)
+
+    for name in ("s", "new"):
+        assert stored.session(name).sync(history).messages == [user("[redacted] and [redacted]")]
+    assert (is_stored(location), stored.verify().ok) == (False, True)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_a_ref_loses_its_content_and_keeps_its_shape(ledger, session, dialect):
+    view = session.append([user("go"), *exchange(dialect, "c1", output=SECRET)])
+
+    for ref in refs(view)[1:]:
+        ledger.redact_ref("s", ref, fix=True)
+
+    messages = session.view().messages
+    assert (pairing_fault(messages), is_stored(ledger.location)) == (None, False)
+    assert "a.py" not in json.dumps(messages)
+
+
+def test_text_that_cannot_be_erased_is_reported(ledger, session):
+    session.append(chat(1))
+    session.pin("m1", reason="it has sk-12345")
+
+    (problem,) = ledger.redact("sk-12345", fix=True).errors
+
+    assert (problem.session, problem.version) == ("s", 3)
+
+
+@pytest.mark.parametrize("secret", ["", "abc", "    ", "redact"])
+def test_a_secret_that_would_match_everything_is_refused(ledger, secret):
+    with pytest.raises(InvalidInput, match="at least 4"):
+        ledger.redact(secret, fix=True)

@@ -1,0 +1,122 @@
+import pytest
+import zstandard
+
+from foldbook import DamagedSession, IncompatibleLedger, Ledger
+from foldbook.store import mapper
+from tests.support import bili
+from tests.support.sql import alter_event, sql
+from tests.support.talk import chat
+
+EVENT = "WHERE originator_id = 's' AND originator_version ="
+
+
+def swap(location):
+    for old, new in [(3, 99), (4, 3), (99, 4)]:
+        sql(location, f"UPDATE stored_events SET originator_version = {new} {EVENT} {old}")
+
+
+def alter_body(location):
+    for pack, data in sql(location, "SELECT id, data FROM packs"):
+        altered = zstandard.decompress(data).replace(b"turn 1 ", b"turn X ")
+        sql(location, "UPDATE packs SET data = ? WHERE id = ?", zstandard.compress(altered), pack)
+
+
+def lose_body(location):
+    for pack, data in sql(location, "SELECT id, data FROM packs"):
+        if b"turn 1 " in zstandard.decompress(data):
+            sql(location, "DELETE FROM packs WHERE id = ?", pack)
+
+
+DAMAGE = {
+    "altered event": (lambda location: alter_event(location, "s", 3, b'"user"', b'"tool"'), 3),
+    "removed event": (lambda location: sql(location, f"DELETE FROM stored_events {EVENT} 3"), 3),
+    "removed last event": (
+        lambda location: sql(location, f"DELETE FROM stored_events {EVENT} 5"),
+        5,
+    ),
+    "reordered events": (swap, 3),
+    "altered body": (alter_body, 3),
+    "missing body": (lose_body, 3),
+}
+
+
+@pytest.fixture
+def two(stored):
+    for turn in range(4):
+        stored.session("s").append(chat(2, f"turn {turn}"))
+    stored.session("sound").append(chat(2))
+    return stored
+
+
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_damage_is_found_named_never_served_and_stops_nothing_else(two, location, kind):
+    damage, version = DAMAGE[kind]
+    damage(location)
+
+    with Ledger(location) as ledger:
+        with pytest.raises(DamagedSession, match="session s is damaged"):
+            ledger.session("s").view()
+        report = ledger.verify()
+        assert [(problem.session, problem.version) for problem in report.errors] == [("s", version)]
+        assert ([head.id for head in report.sessions], report.ok) == (["sound"], False)
+        assert [problem.session for problem in ledger.rebuild().errors] == ["s"]
+        assert [problem.session for problem in ledger.sweep().errors] == ["s"]
+        assert {info.id: info.damaged for info in ledger.sessions()} == {"s": True, "sound": False}
+        assert len(ledger.session("sound").append(chat(2, "turn 1")).messages) == 4
+        assert len(ledger.search("message")) == 2
+        assert ledger.remove("s", fix=True).sessions == ["s"]
+        assert ledger.verify().ok
+
+
+def test_a_damaged_session_is_never_swept_however_old_the_damage(stored, location, tmp_path):
+    stored.import_paths(bili.save(bili.save(tmp_path / "store"), "sound"))
+    stored.session("s").append([bili.row(f"new{n}") for n in range(600)])
+    alter_event(location, "s", 1, b"billion-context", b"trillion-context")
+
+    report = stored.sweep(fix=True)
+
+    assert ([f.session for f in report.findings], [p.session for p in report.errors]) == (
+        ["sound"],
+        ["s"],
+    )
+
+
+def test_a_session_is_served_again_once_it_is_mended(two, location):
+    alter_event(location, "s", 3, b'"user"', b'"tool"')
+    two.verify()
+    alter_event(location, "s", 3, b'"tool"', b'"user"')
+
+    assert two.verify().ok
+    assert len(two.session("s").view().messages) == 8
+
+
+def test_only_a_head_kept_elsewhere_catches_a_shortened_log(two, location):
+    heads = {head.id: head.head for head in two.verify().sessions}
+    two.session("sound").append(chat(1))
+    sql(location, f"DELETE FROM stored_events {EVENT} 5")
+    two.rebuild("s", accept_loss=True)
+
+    assert two.verify().ok
+    (problem,) = two.verify(heads=heads).errors
+    assert problem.message.startswith("session s was rewritten or shortened")
+
+
+def test_a_head_kept_elsewhere_catches_a_removed_session(two):
+    heads = {head.id: head.head for head in two.verify().sessions}
+    two.remove("s", fix=True)
+
+    assert [problem.session for problem in two.verify(heads=heads).errors] == ["s"]
+
+
+@pytest.mark.parametrize(
+    ("topic", "fields"),
+    [("messages.teleported.v1", b"{}"), ("messages.pinned.v1", b'{"places":[],"new":1}')],
+)
+def test_an_event_from_a_newer_release_is_refused_by_name(two, location, topic, fields):
+    head = bytes.fromhex(two.verify("s").sessions[0].head)
+    event = mapper.seal("s", 6, topic, head, b'[0,"api",null,%s]' % fields)
+    sql(location, "INSERT INTO stored_events VALUES ('s', 6, ?, ?)", topic, event.state)
+
+    with pytest.raises(IncompatibleLedger, match=f"cannot read: {topic}, at version 6"):
+        two.session("s").view()
+    assert two.session("sound").view().messages == chat(2)

@@ -1,0 +1,105 @@
+import pytest
+
+from foldbook import IncompatibleLedger, Ledger
+from foldbook.domain.events import EVENT_TYPES
+from foldbook.projections import PROJECTIONS, ref_map
+from tests.support import bili
+from tests.support.programs import output_of, python
+from tests.support.sql import sql
+from tests.support.story import all_views, tell_everything
+from tests.support.talk import chat
+
+TABLES = [
+    (projection.name, table.name) for projection in PROJECTIONS for table in projection.tables
+]
+UPGRADED = """
+import os, signal, sys, foldbook
+from foldbook.projections import ref_map
+
+def progress(task, done, total):
+    if done == 2 and sys.argv[2] == "dies":
+        os.kill(os.getpid(), signal.SIGKILL)
+
+ref_map.PROJECTION.version += 1
+print(len(foldbook.Ledger(sys.argv[1], progress=progress).sessions()))
+"""
+
+
+@pytest.fixture
+def story(stored, tmp_path):
+    """Gives every table some rows."""
+    stored.import_paths(bili.save(tmp_path / "store", refs={"own1": "BLOCKED"}))
+    session = tell_everything(stored)
+    session.append(chat(300))
+    return session
+
+
+def rows(location):
+    return {table: sorted(sql(location, f"SELECT * FROM {table}")) for _, table in TABLES}
+
+
+def test_the_story_has_every_kind_of_event(story):
+    assert {f"{step.event}.v1" for step in story.replay()} == set(EVENT_TYPES)
+
+
+def test_a_rebuild_gives_the_same_rows_as_the_appends_did(stored, location, story):
+    appended = rows(location)
+    assert all(appended.values())
+    for _, table in TABLES:
+        sql(location, f"DELETE FROM {table}")
+
+    stored.rebuild()
+
+    assert rows(location) == appended
+
+
+def test_check_names_the_projection_that_drifted_and_changes_nothing(stored, location, story):
+    for projection, table in TABLES:
+        sql(location, f"DELETE FROM {table}")
+        drifted = rows(location)
+
+        assert {drift.projection for drift in stored.rebuild(check=True).drift} == {projection}
+        assert (rows(location), stored.verify().ok) == (drifted, False)
+        stored.rebuild()
+        assert stored.rebuild(check=True).drift == []
+
+
+def test_a_snapshot_that_cannot_be_read_is_passed_over(stored, location, story):
+    before = story.view().messages
+    sql(location, "UPDATE snapshots SET state = ?", b"rubbish")
+
+    with Ledger(location) as reopened:
+        assert reopened.session("story").view().messages == before
+
+
+def test_raising_a_projections_version_rebuilds_it_on_open(stored, location, story, monkeypatch):
+    views, before = all_views(story), rows(location)
+    monkeypatch.setattr(ref_map, "_MESSAGES_BETWEEN_SIGNPOSTS", 2)
+    monkeypatch.setattr(ref_map.PROJECTION, "version", 2)
+
+    with Ledger(location) as upgraded:
+        assert len(rows(location)["signposts"]) > len(before["signposts"])
+        assert all_views(upgraded.session("story")) == views
+        assert upgraded.verify().ok
+    with pytest.raises(IncompatibleLedger, match="another release"):
+        story.append(chat(1))
+
+
+def test_an_upgrade_survives_a_kill_and_a_race(stored, location, story):
+    before = rows(location)
+
+    assert python(UPGRADED, location, "dies").wait() == -9
+    assert (rows(location), stored.verify().ok) == (before, True)
+
+    racers = [python(UPGRADED, location, "lives") for _ in range(3)]
+    assert list(map(output_of, racers)) == ["4\n"] * 3
+    assert rows(location) == before
+
+
+def test_a_dropped_projection_table_is_made_again(stored, location, story):
+    before = rows(location)
+    sql(location, "DROP TABLE retirements")
+
+    Ledger(location).close()
+
+    assert rows(location) == before

@@ -1,0 +1,24 @@
+"""Reaches behind a ledger's back, as damage or another program would."""
+
+import sqlite3
+from contextlib import closing
+
+import psycopg
+
+
+def sql(location, statement, *parameters):
+    location = str(location)
+    if location.startswith("postgresql://"):
+        with psycopg.connect(location, options="-c search_path=foldbook") as connection:
+            cursor = connection.execute(statement.replace("?", "%s"), parameters)
+            return cursor.fetchall() if cursor.description else []
+    with closing(sqlite3.connect(location)) as connection, connection:
+        return connection.execute(statement, parameters).fetchall()
+
+
+def alter_event(location, session_id, version, old, new):
+    where = "WHERE originator_id = ? AND originator_version = ?"
+    ((state,),) = sql(location, f"SELECT state FROM stored_events {where}", session_id, version)
+    assert old in state
+    changed = state.replace(old, new)
+    sql(location, f"UPDATE stored_events SET state = ? {where}", changed, session_id, version)
