@@ -1,5 +1,7 @@
 """The targets, each as a ratio to something that is measured beside it."""
 
+import compileall
+import gc
 import json
 import shutil
 import subprocess
@@ -14,6 +16,7 @@ from statistics import median
 
 from eventsourcing.application import Application
 
+import foldbook
 from bench.contenders import AgentsSession, Eventsourcing, Floor, Foldbook, LangGraph
 from bench.measuring import Targets, medians, p99, race, seconds
 from bench.workload import FOLD_EVERY, Conversation, as_claude_code, raw_size
@@ -31,6 +34,7 @@ class Bench:
         self._transcripts = transcripts
         self._names = count()
         self._batches = self._talk.batches(SIZES[-1])
+        gc.freeze()  # or whoever allocates most pays for scanning the workload
         self._built = {}
         self.targets = Targets()
 
@@ -193,6 +197,7 @@ class Bench:
                 self.targets.check(label, ours, floor, 2, 1)
 
     def process(self):
+        compileall.compile_dir(Path(foldbook.__file__).parent, quiet=1)  # as installing does
         run = partial(subprocess.run, check=True, capture_output=True)
         ledger = ["--ledger", self.built(Foldbook, SIZES[-1])]
         view = partial(run, [Path(sys.executable).with_name("foldbook"), "view", "3f2b", *ledger])

@@ -1,7 +1,12 @@
 """The facts of a session. Topics are stored, so they are never renamed."""
 
 from collections.abc import Generator, Iterator
-from typing import ClassVar, NamedTuple, TypeVar
+from functools import partial
+from types import GenericAlias
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
+
+from pydantic import GetCoreSchemaHandler, GetPydanticSchema
+from pydantic_core.core_schema import CoreSchema, no_info_after_validator_function
 
 from foldbook.domain.runs import Runs
 from foldbook.domain.values import (
@@ -63,9 +68,17 @@ class SessionForked(Event):
     fork_point: int
 
 
+def _messages_schema(_: object, handler: GetCoreSchemaHandler) -> CoreSchema:
+    """Checks them as plain tuples, which takes a third of the time that a NamedTuple's schema does."""
+    row: Any = GenericAlias(tuple, tuple(Message.__annotations__.values()))
+    as_message = partial(tuple.__new__, Message)
+    rows = handler.generate_schema(tuple[row, ...])
+    return no_info_after_validator_function(lambda plain: tuple(map(as_message, plain)), rows)
+
+
 class MessagesRecorded(Event):
     topic: ClassVar[str] = "messages.recorded.v1"
-    messages: tuple[Message, ...]
+    messages: Annotated[tuple[Message, ...], GetPydanticSchema(_messages_schema)]
 
     def bodies(self) -> Iterator[Digest | None]:
         return (message.body for message in self.messages)

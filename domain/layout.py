@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from foldbook.domain import runs
-from foldbook.domain.order import END, Order
+from foldbook.domain.order import Order
 from foldbook.domain.runs import Run, Runs
 from foldbook.domain.state import block_number
 from foldbook.domain.values import Block
@@ -15,13 +15,17 @@ def hidden_by(blocks: Collection[Block]) -> Runs:
 
 def lay_out(order: Order, places: Runs, blocks: Collection[Block]) -> list[Run | Block]:
     """Runs of `places` and `blocks`, in reading order."""
-    visible = runs.difference(places, hidden_by(blocks))
+    rank = order.rank
+    waiting = sorted((rank(b.anchor), block_number(b.id), b.id, b) for b in blocks)
+    waiting.reverse()
     pieces: list[Run | Block] = []
-    done = 0
-    for block in sorted(blocks, key=lambda b: (order.rank(b.anchor), block_number(b.id), b.id)):
-        rank = order.rank(block.anchor)
-        pieces += order.arrange(visible, done, rank + 1)
-        pieces.append(block)
-        done = rank
-    pieces += order.arrange(visible, done, END)
-    return pieces
+    for first, last in order.arrange(runs.difference(places, hidden_by(blocks))):
+        offset = rank(first) - first
+        while waiting and waiting[-1][0] < last + offset:
+            anchor_rank, _, _, block = waiting.pop()
+            if (cut := anchor_rank - offset) >= first:
+                pieces.append((first, cut))
+                first = cut + 1
+            pieces.append(block)
+        pieces.append((first, last))
+    return pieces + [block for _, _, _, block in reversed(waiting)]

@@ -31,8 +31,10 @@ def bridged(runs: Iterable[Run]) -> Runs:
 
 
 def union(left: Runs, right: Runs) -> Runs:
-    if left and right and right[0][0] > left[-1][1]:
-        return left[:-1] + merged(left[-1:] + right)
+    if left and right and right[0][0] > left[-1][1]:  # a conversation grows at its end
+        if right[0][0] > left[-1][1] + 1:
+            return left + right
+        return (*left[:-1], (left[-1][0], right[0][1]), *right[1:])
     return merged(left + right)
 
 

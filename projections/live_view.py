@@ -17,6 +17,8 @@ from foldbook.projections.tables import Projection, Queries, Row, Rows, Table
 
 
 class _Snapshots(Table):
+    small_rows = False
+
     def meaning(self, row: Row) -> Row:
         # Another release of zstd may pack the same state into other bytes.
         try:

@@ -14,6 +14,8 @@ class Queries(Protocol):
 class Table:
     """Rows are keyed by their first `key_size` columns, and the first is always the session."""
 
+    small_rows = True  # which SQLite stores best inside their key's own tree
+
     def __init__(
         self, name: str, columns: dict[str, str], key_size: int, indexes: Iterable[str] = ()
     ) -> None:

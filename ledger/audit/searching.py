@@ -24,7 +24,8 @@ Finder = Callable[[str], tuple[int, int] | None]
 
 _CONTEXT = 48
 _ITEMS_PER_READ = 1024
-_ESCAPED_IN_JSON = re.compile(r'["\\\x00-\x20\ud800-\udfff()]')
+# Where a message's text can differ from its JSON: escapes, and what `plain_text` adds.
+_NOT_VERBATIM = re.compile(r'["\\\x00-\x1f\ud800-\udfff()]|(?<=[,:$)]) |^ ')
 
 
 def search(
@@ -55,18 +56,21 @@ def search(
 
 def _candidates(db: Database, text: str, session_id: str | None) -> set[Digest]:
     """Bodies whose JSON has the longest piece of `text` that is written as it is."""
-    piece = max(_ESCAPED_IN_JSON.split(text), key=len).casefold()
+    piece = max(_NOT_VERBATIM.split(text), key=len).casefold()
+    encoded = piece.encode()
     pack_ids = sorted(bodies.locate(db, list(log.digests(db, session_id)))) if session_id else None
 
     def may_match(data: bytes) -> bool:
-        if piece in data.decode(errors="replace").casefold():
-            return True
-        return not piece.isascii() and b"\\\\u" in data  # tool arguments may spell it in escapes
+        if not data.isascii():
+            found = piece in data.decode(errors="replace").casefold()
+        else:
+            found = encoded in data.lower()
+        return found or (not piece.isascii() and b"\\\\u" in data)  # as tool arguments may spell it
 
     return {
         digest_of(raw)
         for _, data in bodies.packs(db, pack_ids)
-        if may_match(data)
+        if not data.isascii() or may_match(data)  # folding is slow for all but ASCII
         for raw in data.split(b"\n")
         if may_match(raw)
     }
@@ -78,7 +82,7 @@ def _versions_holding(db: Database, session_id: str, digests: set[Digest] | None
     return [
         version
         for version, state in log.states(db, session_id)
-        if digests is None or not digests.isdisjoint(mapper.mentioned_digests(state))
+        if digests is None or not digests.isdisjoint(mapper.strings_in(state))
     ]
 
 

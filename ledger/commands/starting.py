@@ -9,7 +9,7 @@ from foldbook.domain import forking
 from foldbook.domain.errors import DialectMismatch, InvalidInput, Refused
 from foldbook.domain.events import BodiesRedacted, SessionDescribed, SessionForked, SessionStarted
 from foldbook.domain.values import Profile
-from foldbook.store import log, mapper
+from foldbook.store import log
 from foldbook.store.loaded import Loaded
 from foldbook.store.work import Work
 
@@ -68,7 +68,7 @@ def fork(work: Work, parent: Loaded, at: When | str | None) -> None:
         raise Refused(f"there is already a session {work.session.id}.")
     version = parent.version_for(None if isinstance(at, str) else at)
     for stored in log.stored_events(parent.db, parent.session.id, upto=version):
-        work.copy(mapper.payload_of(stored), mapper.decode(stored))
+        work.copy(stored)
         work.spill()
     work.emit(SessionForked(parent=parent.session.id, fork_point=version))
     if parent.session.redactions != work.session.redactions:

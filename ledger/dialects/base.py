@@ -100,8 +100,10 @@ def objects_in(value: object) -> list[Json]:
 
 
 def has_block(message: Json, types: tuple[str, ...]) -> bool:
-    content = message.get("content")
-    return isinstance(content, list) and any(b.get("type") in types for b in objects_in(content))
+    for block in content if type(content := message.get("content")) is list else ():
+        if type(block) is dict and block.get("type") in types:
+            return True
+    return False
 
 
 def call_part(call_id: object, tool: object, arguments: object) -> Part:

@@ -15,7 +15,10 @@ from foldbook.domain.values import Digest
 
 MAX_BODY_BYTES = 64 * 2**20
 MAX_NESTING = 200
+DIGEST_LENGTH = 24
 
+_decode = json.JSONDecoder().raw_decode
+_TEXT = frozenset({str})
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
@@ -25,59 +28,75 @@ class Body:
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
         self.digest = digest_of(raw)
-        self.hints = raw.count(b'"cache_control":')
+        self.hints = 0  # cache markers; known once there is a `copy`
         self.copy: Callable[[], Any] | None = None
 
     @classmethod
     def of(cls, value: object) -> "Body":
-        try:
-            # Half an emoji becomes a JSON escape, so that any text comes back.
-            body = cls(_encode(value).encode("utf-8", "backslashreplace"))
-        except RecursionError:
-            raise _too_deep() from None
-        except (TypeError, ValueError) as error:
-            raise InvalidInput(f"it is not JSON ({error})") from None
-        if len(body.raw) > MAX_BODY_BYTES:
-            raise LimitExceeded(f"it is larger than the limit of {MAX_BODY_BYTES // 2**20} MiB")
-        if _is_flat(value):
-            body.copy = value.copy().copy  # type: ignore[attr-defined]  # flat means a dict
-        elif body.raw.count(b"[") + body.raw.count(b"{") > MAX_NESTING:
-            _check_nesting(value)
-        return body
+        return encoded(value)[0]
 
     def value(self) -> Any:
         """A new copy, which the caller may change."""
         return (self.copy or self.prepare())()
 
     def prepare(self) -> Callable[[], Any]:
-        value = json.loads(self.raw.decode())
+        value = _decode(self.raw.decode())[0]
         # Both are several times faster than parsing again or than copy.deepcopy.
-        self.copy = value.copy if _is_flat(value) else partial(marshal.loads, marshal.dumps(value))
+        if type(value) is dict and _SCALARS.issuperset(map(type, value.values())):
+            self.copy = value.copy
+        else:
+            self.hints = self.raw.count(b'"cache_control":')
+            self.copy = partial(marshal.loads, marshal.dumps(value))
         return self.copy
+
+
+def encoded(value: Any) -> tuple[Body, Any]:
+    """A value's body, and the value as plain JSON data, which may be the value itself."""
+    depth = _plain_depth(value, MAX_NESTING)
+    try:
+        # Half an emoji becomes a JSON escape, so that any text comes back.
+        body = Body(_encode(value).encode("utf-8", "backslashreplace"))
+    except RecursionError:
+        raise _too_deep() from None
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"it is not JSON ({error})") from None
+    if len(body.raw) > MAX_BODY_BYTES:
+        raise LimitExceeded(f"it is larger than the limit of {MAX_BODY_BYTES // 2**20} MiB")
+    if depth is None:
+        value = body.value()
+        _plain_depth(value, MAX_NESTING)
+    elif depth == 1 and type(value) is dict:
+        body.copy = value.copy().copy
+    return body, value
 
 
 def digest_of(raw: bytes) -> Digest:
     return b2a_base64(sha256(raw).digest()[:18], newline=False).decode()
 
 
-def _check_nesting(value: object, room: int = MAX_NESTING) -> None:
-    if isinstance(value, dict | list | tuple):
-        if not room:
-            raise _too_deep()
-        for inner in value.values() if isinstance(value, dict) else value:
-            _check_nesting(inner, room - 1)
+def _plain_depth(value: Any, room: int) -> int | None:
+    """How deeply a value is nested, or None if it holds anything that JSON would convert."""
+    kind = type(value)
+    if kind is dict:
+        if not _TEXT.issuperset(map(type, value)):
+            return None
+        value = value.values()
+    elif kind is not list:
+        return 0 if kind in _SCALARS else None
+    if not room:
+        raise _too_deep()
+    deepest = 0
+    for inner in value:
+        if type(inner) not in _SCALARS:
+            depth = _plain_depth(inner, room - 1)
+            if depth is None:
+                return None
+            deepest = max(deepest, depth)
+    return deepest + 1
 
 
 def _too_deep() -> LimitExceeded:
     return LimitExceeded(f"it is nested more than {MAX_NESTING} levels deep")
-
-
-def _is_flat(value: object) -> bool:
-    return (
-        type(value) is dict
-        and _SCALARS.issuperset(map(type, value.values()))
-        and all(map(str.__instancecheck__, value))
-    )
 
 
 def _sdk_object(value: object) -> object:

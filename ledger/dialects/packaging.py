@@ -4,7 +4,6 @@ import json
 import re
 from binascii import b2a_base64
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from hashlib import sha256
 
 from foldbook.dialects.base import TEXT_TYPES, Json, objects_in
@@ -12,9 +11,9 @@ from foldbook.dialects.base import TEXT_TYPES, Json, objects_in
 _LABEL = re.compile(r"\[ref:m([0-9]{1,15})\] ?")
 _LABELS = re.compile(r"(?:\[ref:\w+\] ?)+")
 _CONTENT_FIELDS = ("content", "output")
-_HINTS = ("cache_control", "prompt_cache_breakpoint")
-_ENVELOPE = ("id", "status")
-_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+_HINTS = frozenset({"cache_control", "prompt_cache_breakpoint"})
+_ENVELOPE = _HINTS | {"id", "status"}
+_TEXT_WRAPPING = _HINTS | {"type", "text"}
 
 
 def label_for(ref: str) -> str:
@@ -23,16 +22,8 @@ def label_for(ref: str) -> str:
 
 def fingerprint(message: Json) -> str:
     """Equal for two messages that say the same. It is stored, so it must never change."""
-    fields = _bare(message)
-    for key in _ENVELOPE:
-        fields.pop(key, None)
-    if fields.get("type") == "message":
-        del fields["type"]
-    # Text is hashed as it is, since writing it as JSON again would cost more than all the rest.
-    pieces = []
-    for key, value in sorted(fields.items()):
-        kind, text = ("s", value) if isinstance(value, str) else ("j", _canonical(value))
-        pieces.append(f"{key}\0{kind}{len(text)}\0{text}")
+    pieces: list[str] = []
+    _spell_fields(message, pieces, _ENVELOPE)
     digest = sha256("".join(pieces).encode("utf-8", "surrogatepass")).digest()
     return b2a_base64(digest[:9], newline=False).decode()
 
@@ -73,39 +64,72 @@ def _hinted(holder: Json) -> Iterator[Json]:
         yield holder
 
 
-def _bare(holder: Json) -> Json:
-    fields = {}
-    for key, value in holder.items():
-        if key in _CONTENT_FIELDS:
-            value = _bare_content(value)
-        elif key == "arguments" and isinstance(value, str):
-            with suppress(ValueError, RecursionError):
-                value = [json.loads(value)]
-        elif key == "tool_calls" and isinstance(value, list):
-            value = [_bare(call) if isinstance(call, dict) else call for call in value]
-        elif key == "function" and isinstance(value, dict):
-            value = _bare(value)
-        elif key in _HINTS:
+# These spell a message out without its packaging. Text goes in as it is, after its length,
+# because writing it as JSON a second time would cost more than all the rest.
+
+
+def _spell_fields(holder: Json, pieces: list[str], ignored: frozenset[str]) -> None:
+    for key, value in sorted(holder.items()):
+        if key in ignored or not (value or type(value) in (int, float)):
             continue
-        if value or type(value) in (int, float):
-            fields[key] = value
-    return fields
+        if key in _CONTENT_FIELDS:
+            start = len(pieces)
+            _spell_content(value, pieces)
+            if len(pieces) > start:
+                pieces.append(f"={key};")
+        elif key == "arguments" and type(value) is str:
+            pieces.append(f"{_canonical_arguments(value)}={key};")
+        elif type(value) is str:
+            if key != "type" or value != "message":
+                pieces.append(f"{len(value)}:{value}={key};")
+        else:
+            _spell_value(value, pieces, as_data=key in ("input", "arguments"))
+            pieces.append(f"={key};")
 
 
-def _bare_content(content: object) -> object:
-    if isinstance(content, str):
-        match = _LABELS.match(content)
-        return content[match.end() :] if match else content
-    if not isinstance(content, list):
-        return content
-    blocks = []
-    for block in content:
-        if isinstance(block, dict):
-            block = _bare(block)
-            if block.get("type") in TEXT_TYPES:
-                del block["type"]
-                text = _bare_content(block.pop("text", ""))
-                block = block | {"text": text} if block else text
-        if block:
-            blocks.append(block)
-    return blocks[0] if len(blocks) == 1 and isinstance(blocks[0], str) else blocks
+def _spell_content(content: object, pieces: list[str]) -> None:
+    if type(content) is str:
+        if label := _LABELS.match(content):
+            content = content[label.end() :]
+        if content:
+            pieces += (f"{len(content)}:", content)
+    elif type(content) is not list:
+        _spell_value(content, pieces, as_data=True)
+    else:
+        for block in content:
+            if type(block) is dict and block.get("type") in TEXT_TYPES:
+                _spell_content(block.get("text") or "", pieces)
+                _spell_fields(block, pieces, _TEXT_WRAPPING)
+            else:
+                _spell_value(block, pieces, as_data=False)
+
+
+def _spell_value(value: object, pieces: list[str], *, as_data: bool) -> None:
+    """Inside data, such as a tool's input, an empty field is not the same as none."""
+    if type(value) is str:
+        pieces += (f"{len(value)}:", value)
+    elif type(value) is list:
+        pieces.append("[")
+        for inner in value:
+            _spell_value(inner, pieces, as_data=as_data)
+        pieces.append("]")
+    elif type(value) is not dict:
+        pieces.append(f"({value})")
+    else:
+        pieces.append("{")
+        if as_data:
+            for key, inner in sorted(value.items()):
+                _spell_value(inner, pieces, as_data=True)
+                pieces.append(f"={len(key)}:{key}")
+        else:
+            _spell_fields(value, pieces, _HINTS)
+        pieces.append("}")
+
+
+def _canonical_arguments(arguments: str) -> str:
+    pieces: list[str] = []
+    try:
+        _spell_value(json.loads(arguments), pieces, as_data=True)
+    except (ValueError, RecursionError):
+        return f"{len(arguments)}?{arguments}"
+    return "".join(pieces)

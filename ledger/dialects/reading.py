@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from foldbook import dialects
 from foldbook.dialects.base import Dialect, Json, Part
-from foldbook.dialects.body import Body
+from foldbook.dialects.body import Body, encoded
 from foldbook.dialects.packaging import fingerprint
 from foldbook.dialects.summaries import summarised_block
 from foldbook.domain.errors import InvalidInput, LimitExceeded
@@ -35,33 +35,34 @@ class Parcel(NamedTuple):
 
 def read(message: object, expected: Dialect) -> Parcel:
     """Reads a message in the `expected` dialect, unless it shows itself to be in another."""
-    body = Body.of(message)
-    value = body.value()
-    if not isinstance(value, dict):
+    body, value = encoded(message)
+    if type(value) is not dict:
         raise InvalidInput(f"it is {type(message).__name__}, where a JSON object belongs")
     dialect = dialects.recognise(value, expected)
     role = dialect.role(value)
-    if not role or not isinstance(value.get("role", ""), str):
+    if not role or type(value.get("role", "")) is not str:
         raise InvalidInput('it has no "role"')
     parts = dialect.parts(value)
-    calls: tuple[tuple[str, str], ...] = ()
-    answers: tuple[str, ...] = ()
-    kind: Kind = dialect.reply_kind(parts) if role == "assistant" else ""
-    if len(parts) != 1 or parts[0].kind != "text":
-        calls = tuple([(name(p.call_id), name(p.tool)) for p in parts if p.kind == "call"])
-        answers = tuple([name(p.call_id) for p in parts if p.kind in ("result", "failure")])
-    if answers and all(part.kind in ("result", "failure", "media") for part in parts):
-        kind = "failure" if any(part.kind == "failure" for part in parts) else "result"
+    calls, answers = [], []
+    output: Kind | None = "result"  # for as long as it holds nothing but tool output
+    for kind, _, call_id, tool in parts:
+        if kind == "result" or kind == "failure":
+            answers.append(name(call_id))
+            output = output and ("failure" if kind == "failure" else output)
+        elif kind != "media":
+            output = None
+            if kind == "call":
+                calls.append((name(call_id), name(tool)))
     host_id = value.get("id")
     draft = Draft(
         name(role),
         estimate_tokens(parts),
         fingerprint(value),
         body.digest,
-        kind,
-        calls,
-        answers,
-        name(host_id) if isinstance(host_id, str) and host_id else None,
+        output if answers and output else dialect.reply_kind(parts) if role == "assistant" else "",
+        tuple(calls),
+        tuple(answers),
+        name(host_id) if host_id and type(host_id) is str else None,
     )
     is_text = parts and parts[0].kind == "text" and not calls
     return Parcel(draft, body, dialect, summarised_block(parts[0].text) if is_text else None)

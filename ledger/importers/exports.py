@@ -73,7 +73,7 @@ class _Restorer:
                 if head.hex() != record.get("hash"):
                     raise InvalidInput(f"line {line} breaks the hash chain of session {session.id}")
                 if (here := next(existing, None)) is None:
-                    work.copy(payload, mapper.decode(stored))
+                    work.copy(stored)
                 elif mapper.hash_of(here) != head:
                     raise Refused(
                         f"session {session.id} differs from this ledger's at version {version}"

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from foldbook import files
-from foldbook.arguments import to_microseconds
 from foldbook.dialects import Json
 from foldbook.dialects.reading import name
 from foldbook.domain.errors import LedgerError, Refused, StorageError
@@ -77,17 +76,17 @@ def begin(work: Work, source: str) -> State:
 
 
 def identifier(value: object) -> str | None:
-    return name(value) if isinstance(value, str) and value else None
+    return name(value) if value and type(value) is str else None
 
 
 def moment(value: object) -> int | None:
     """An ISO time or epoch milliseconds, as microseconds. None for anything else."""
-    if isinstance(value, str):
+    if type(value) is str:
         try:
             parsed = datetime.fromisoformat(value)
-            value = to_microseconds(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)) / 1000
-        except (ValueError, LedgerError):
+        except ValueError:
             return None
+        value = 1000 * (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
     if isinstance(value, int | float) and 1 < value < _LATEST:
         return round(value * 1000)
     return None

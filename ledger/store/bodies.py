@@ -23,8 +23,13 @@ _BANS = "SELECT digest, stand_in FROM bodies WHERE stand_in IS NOT NULL"
 
 class _Codec(threading.local):
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self._thorough = zstandard.ZstdCompressor(level=5).compress
+        self._quick = zstandard.ZstdCompressor(level=1).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
+
+    def compress(self, data: bytes) -> bytes:
+        # A single turn's pack has little to go on, and the effort is small beside its commit.
+        return (self._thorough if len(data) < _PACK_BYTES // 4 else self._quick)(data)
 
 
 _codec = _Codec()
@@ -35,9 +40,8 @@ def put(
 ) -> dict[Digest, Digest]:
     """Stores the new bodies. Redacted ones stay out, in any packaging: gives their stand-ins."""
     sql = "SELECT digest, stand_in FROM bodies WHERE digest IN"
-    known: dict[str | None, Digest | None] = dict(
-        db.rows_in(sql, [*bodies, *fingerprints.values()])
-    )
+    keys = [*bodies, *(fingerprints.values() if db.rows(f"{_BANS} LIMIT 1") else ())]
+    known: dict[str | None, Digest | None] = dict(db.rows_in(sql, keys))
     stand_ins: dict[Digest, Digest] = {}
     new = list(bodies.values())
     if known:

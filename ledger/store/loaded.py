@@ -92,10 +92,9 @@ class Loaded:
             )
         return 1 if when is None else self.version_for(when)
 
-    def hold(self, new: Iterable[Body]) -> None:
-        for body in new:
-            self.held[body.digest] = body
-            self._held_bytes += len(body.raw)
+    def hold(self, body: Body) -> None:
+        self.held[body.digest] = body
+        self._held_bytes += len(body.raw)
 
     def bodies(self, digests: Sequence[Digest]) -> list[Body]:
         """These bodies as they may be shown now, whichever version asks for them."""
@@ -105,7 +104,8 @@ class Loaded:
             return list(map(self.held.__getitem__, digests))
         except KeyError:
             missing = list({digest for digest in digests if digest not in self.held})
-        self.hold(self.read(missing))
+        for body in self.read(missing):
+            self.hold(body)
         return list(map(self.held.__getitem__, digests))
 
     def read(self, digests: Sequence[Digest]) -> Iterator[Body]:
@@ -138,7 +138,8 @@ class Loaded:
         if len(self.held) > limit:
             shown = [self.held[i.body] for i in view if i.body and i.body in self.held]
             self.forget_bodies()
-            self.hold(shown)
+            for body in shown:
+                self.hold(body)
         if len(self.archive.cached) > limit and not keep_messages:
             self.archive.cached = {}
             self.archive.remember([item for item in view if isinstance(item, Message)])
@@ -153,6 +154,8 @@ class Loaded:
             state, head, at = live_view.read_snapshot(snapshot)
         except (ZstdError, ValidationError, TypeError, MemoryError):
             return  # a snapshot is only a short cut, and the events give the same state
-        if head == log.event_at(self.db, self.session.id, version).hash:
+        if head == mapper.hash_of(
+            next(log.stored_events(self.db, self.session.id, version - 1, version))
+        ):
             self.session, self.head, self.at = Session(state, self.archive), head, at
             self.revision = head

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from eventsourcing.persistence import StoredEvent
 
+from foldbook.dialects.body import DIGEST_LENGTH
 from foldbook.domain import runs
 from foldbook.domain.errors import DamagedSession
 from foldbook.domain.events import Stamped
@@ -68,7 +69,8 @@ def states(db: Database, session_id: str) -> Iterator[tuple[int, bytes]]:
 
 def digests(db: Database, session_id: str) -> set[Digest]:
     """Every body that a session may need, even if it is damaged."""
-    return {d for _, state in states(db, session_id) for d in mapper.mentioned_digests(state)}
+    strings = (text for _, state in states(db, session_id) for text in mapper.strings_in(state))
+    return {text for text in strings if len(text) == DIGEST_LENGTH and text.isprintable()}
 
 
 def newest_first(db: Database, session_id: str, version: int) -> Iterator[Stamped]:

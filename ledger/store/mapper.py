@@ -1,6 +1,5 @@
 """The stored form of an event: its hash, the hash before it, and `[at, actor, reason, event]`."""
 
-import re
 from functools import cache
 from hashlib import sha256
 from typing import Any
@@ -10,16 +9,15 @@ from pydantic import TypeAdapter, ValidationError
 
 from foldbook.domain.errors import DamagedSession, IncompatibleLedger
 from foldbook.domain.events import EVENT_TYPES, Event, Stamped
-from foldbook.domain.values import Digest
 
 HASH_SIZE = 32
 NO_HASH = bytes(HASH_SIZE)
 
-_DIGEST = re.compile(rb'"([A-Za-z0-9+/]{24})"')
-
 
 def encode(at: int, actor: str, reason: str | None, event: Event) -> bytes:
-    return _schema(event.topic).dump_json((at, actor, reason, event), exclude_defaults=True)
+    return _schema(event.topic).serializer.to_json(
+        (at, actor, reason, event), exclude_defaults=True
+    )
 
 
 def seal(session_id: str, version: int, topic: str, previous: bytes, payload: bytes) -> StoredEvent:
@@ -53,7 +51,7 @@ def decode(stored: StoredEvent) -> Stamped:
     """Reads an event that has passed `check`."""
     version = stored.originator_version
     try:
-        at, actor, reason, event = _schema(stored.topic).validate_json(payload_of(stored))
+        at, actor, reason, event = _schema(stored.topic).validator.validate_json(payload_of(stored))
     except (KeyError, ValidationError):
         # Its hash is right, so it is as it was written.
         raise IncompatibleLedger(
@@ -63,9 +61,9 @@ def decode(stored: StoredEvent) -> Stamped:
     return Stamped(version, at, actor, reason, event, stored.state[:HASH_SIZE])
 
 
-def mentioned_digests(state: bytes) -> list[Digest]:
-    """Every body that an event may refer to, also in a damaged or a newer one."""
-    return [digest.decode() for digest in _DIGEST.findall(state, 2 * HASH_SIZE)]
+def strings_in(state: bytes) -> list[str]:
+    """Includes every body's digest that an event has, even if it is damaged or of a newer kind."""
+    return state[2 * HASH_SIZE :].decode("latin-1").split('"')
 
 
 def _hash(session_id: str, version: int, topic: str, chained: bytes) -> bytes:

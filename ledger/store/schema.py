@@ -51,7 +51,7 @@ def reset_projections(db: Database) -> None:
         db.rows(f'DROP TABLE "{name}"')
     for projection in projections.PROJECTIONS:
         for table in projection.tables:
-            for statement in (table.create + db.keyed_table, *table.indexes):
+            for statement in (table.create + db.keyed_table * table.small_rows, *table.indexes):
                 db.rows(statement)
     _set_meta(db, "projections", projections.versions())
     _set_meta(db, "projection_tables", " ".join(sorted(_projection_tables())))
@@ -104,6 +104,7 @@ def _create(db: Database) -> None:
         f"quarantine (session TEXT PRIMARY KEY, version BIGINT, problem TEXT){db.keyed_table}",
     ):
         db.rows(f"CREATE TABLE {statement}")
+    db.rows("CREATE INDEX bans ON bodies (stand_in) WHERE stand_in IS NOT NULL")
     _set_meta(db, "format", str(FORMAT))
     reset_projections(db)
 

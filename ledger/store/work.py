@@ -65,15 +65,21 @@ class Work:
     def emit(self, event: Event) -> None:
         # Time never runs backwards in a log, so that a time names one version.
         at = max(self.at, self.loaded.at)
-        payload = mapper.encode(at, self.actor, self.reason, event)
-        self.copy(payload, Stamped(0, at, self.actor, self.reason, event, b""))
+        stamp = (at, self.actor, self.reason, event)
+        self._append(mapper.encode(*stamp), *stamp)
 
-    def copy(self, payload: bytes, original: Stamped) -> None:
-        """Appends an event that is already in its stored form."""
+    def copy(self, stored: StoredEvent) -> None:
+        """Appends an event from another log, byte for byte."""
+        _, at, actor, reason, event, _ = mapper.decode(stored)
+        self._append(mapper.payload_of(stored), at, actor, reason, event)
+
+    def _append(
+        self, payload: bytes, at: int, actor: str, reason: str | None, event: Event
+    ) -> None:
         loaded, session = self.loaded, self.loaded.session
         version = session.version + 1
-        stored = mapper.seal(session.id, version, original.event.topic, loaded.head, payload)
-        stamped = Stamped(version, *original[1:5], mapper.hash_of(stored))
+        stored = mapper.seal(session.id, version, event.topic, loaded.head, payload)
+        stamped = Stamped(version, at, actor, reason, event, mapper.hash_of(stored))
         loaded.apply(stamped)
         self._events.append(stored)
         self._unwritten_bytes += len(stored.state)
@@ -82,12 +88,12 @@ class Work:
     def keep(self, body: Body) -> Digest:
         self._bodies[body.digest] = body
         self._unwritten_bytes += len(body.raw)
-        self.loaded.hold((body,))
+        self.loaded.hold(body)
         return body.digest
 
     def keep_message(self, parcel: Parcel, counter: TokenCounter | None = None) -> Draft:
         self._fingerprints[self.keep(parcel.body)] = parcel.draft.fingerprint
-        return counted(parcel, counter)
+        return counted(parcel, counter) if counter else parcel.draft
 
     def keep_text(self, text: str | None) -> Digest | None:
         return self.keep(Body.of(text)) if text else None

@@ -122,7 +122,7 @@ def _held(db: Database, session_id: str, plan: _Plan, errors: list[Problem]) -> 
     held: set[Digest] = set()
     reported = False
     for version, state in log.states(db, session_id):
-        held.update(plan.swaps.keys() & mapper.mentioned_digests(state))
+        held.update(plan.swaps.keys() & mapper.strings_in(state))
         if not reported and any(needle in state for needle in plan.needles):
             message = (
                 f"session {session_id} has that text in an id, a name or a reason, at version "

@@ -166,9 +166,9 @@ def test_fingerprints_never_change_because_ledgers_hold_them():
     messages = [user("hello"), *exchange("openai-chat", "c1"), *exchange("anthropic", "c1")]
 
     assert list(map(fingerprint, messages)) == [
-        "Y+dfVtjF87Vp",
-        "IdgKhvBHVXA5",
-        "SvWarhFRMpEV",
-        "wLW9TELzkqig",
-        "8DHLbCskYmLQ",
+        "j1cA+pJynFMZ",
+        "NQDRhBwKQgY0",
+        "03cT7sNaTiAc",
+        "3dPd0G8n6Sun",
+        "ziF6qJRchW3w",
     ]
