@@ -1,0 +1,137 @@
+"""Each transcript in `transcripts/` is a series of commands with their whole output.
+
+Standard error is marked `! `, and an exit status other than 0 as `[1]`. `< name` feeds a command
+one of INPUTS. FOLDBOOK_RECORD=1 writes the files again, for you to read the difference.
+"""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from foldbook.cli import COMMANDS
+from tests.support import bili
+from tests.support.sql import alter_event, sql
+from tests.support.talk import SYSTEM, assistant, chat, exchange, user
+from tests.support.transcripts import CLAUDE, write
+
+TRANSCRIPTS = sorted(Path(__file__).with_name("transcripts").glob("*.txt"))
+HISTORY = [
+    SYSTEM,
+    *chat(3),
+    *exchange("openai-chat", "c1"),
+    assistant("It is in a.py."),
+    user("Thanks."),
+]
+INPUTS = {
+    "history": {"model": "m", "messages": HISTORY},
+    "edited": [*HISTORY[:2], assistant("edited"), *HISTORY[3:]],
+    "stranger": [user("Write a title.")],
+    "anthropic": exchange("anthropic", "c2"),
+    "hostile": [
+        user("\x1b[2J\x1b]0;title\x07[red]x[/INST] items[0]\r\x9b\u202e\nm00009 system \ud83d")
+    ],
+    "secret": "message 3\r\n",
+    "broken": '[{"role": "user",',
+}
+ACTIONS = {
+    "alter an event": lambda: alter_event("ledger.db", "s", 2, b'"system"', b'"user"'),
+    "lose the blocks": lambda: sql("ledger.db", "DELETE FROM blocks"),
+}
+# Hashes and sizes follow the libraries' exact bytes.
+UNSTABLE = re.compile(r"\b[0-9a-f]{64}\b|\b\d+ k?B\b")
+
+
+@pytest.mark.parametrize("transcript", TRANSCRIPTS, ids=lambda path: path.stem)
+def test_transcript(run, transcript):
+    bili.save(bili.save(Path("store")), "unsure", blocks=[bili.block("b1", ["own1", "x", "y"])])
+    write(Path("claude.jsonl"), [*CLAUDE[:12], {"type": "hologram"}])
+    printed = ""
+
+    for line in re.findall(r"^[$#] .*", transcript.read_text(), re.MULTILINE):
+        printed += f"{line}\n"
+        if line.startswith("#"):
+            ACTIONS[line[2:]]()
+            continue
+        command, _, fed = line.removeprefix("$ foldbook ").partition(" < ")
+        ran = run(command, INPUTS.get(fed))
+        printed += ran.out + "".join(f"! {text}\n" for text in ran.err.splitlines())
+        printed += f"[{ran.status}]\n" if ran.status else ""
+
+    printed = UNSTABLE.sub(lambda match: "?" * len(match[0]), printed)
+    if os.environ.get("FOLDBOOK_RECORD"):
+        transcript.write_text(printed)
+    assert printed == transcript.read_text()
+
+
+JSON_FIELDS = {
+    "import store": "sessions errors",
+    "record r request.json": "version recorded retired",
+    "append r request.json": "version recorded",
+    "sessions": "id version messages tokens",
+    "view s": "version tokens messages entries",
+    "replay s": "version at actor event tokens",
+    "diff s 1": "added removed",
+    "show s b1": "ref originals events state",
+    "expand s b1": "role",
+    "blocks s": "id tier state",
+    "refs s": "ref status",
+    "search own2": "session ref status block",
+    "report s": "path",
+    "foldable r --spare 0": "start end tokens",
+    "fold s m4 m5 --summary S": "id tier covered widened left_out",
+    "deactivate s b3": "id state",
+    "reactivate s b3": "id state",
+    "adopt r s b1": "id origin",
+    "pin s m1": "pinned",
+    "unpin s m1": "unpinned",
+    "retire s m1": "retired",
+    "undo s": "version events",
+    "fork s f": "id parent",
+    "sweep --fix": "dry_run scanned swept findings errors",
+    "write-back store": "dry_run changes",
+    "unsweep s": "restored",
+    "rebuild": "sessions events drift",
+    "verify": "ok sessions errors",
+    "export -o out.jsonl": "sessions errors",
+    "redact --text 'text of'": "dry_run found",
+    "rm f": "dry_run sessions",
+    "demo": "steps",
+}
+
+
+def test_every_command_prints_one_json_document(run):
+    bili.save(Path("store"))
+    Path("request.json").write_text(json.dumps(chat(2)))
+
+    for line, fields in JSON_FIELDS.items():
+        ran = run(f"{line} --json")
+        document = ran.json[0] if isinstance(ran.json, list) else ran.json
+        assert (line, ran.status, ran.err, set(fields.split()) - set(document)) == (
+            line,
+            0,
+            "",
+            set(),
+        )
+
+    assert {line.split()[0] for line in JSON_FIELDS} == {command.name for command in COMMANDS}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "view",
+        "view s --at soon",
+        "sweep --block b1",
+        "rm",
+        "rm --older-than 3",
+        "redact s",
+        "export --json",
+    ],
+)
+def test_wrong_usage_exits_with_2(run, line):
+    ran = run(line)
+
+    assert (ran.status, ran.out, Path("ledger.db").exists()) == (2, "", False)
