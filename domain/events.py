@@ -69,7 +69,7 @@ class SessionForked(Event):
 
 
 def _messages_schema(_: object, handler: GetCoreSchemaHandler) -> CoreSchema:
-    """Checks them as plain tuples, which takes a third of the time that a NamedTuple's schema does."""
+    """Checks them as plain tuples, which is much faster than a NamedTuple's own schema."""
     row: Any = GenericAlias(tuple, tuple(Message.__annotations__.values()))
     as_message = partial(tuple.__new__, Message)
     rows = handler.generate_schema(tuple[row, ...])

@@ -132,6 +132,9 @@ class Session(State):
             raise UnknownBlock(self.id, block_id)
         return record
 
+    def children_of(self, block: Block) -> list[Block]:
+        return [record.block for record in map(self.archive.block, block.children) if record]
+
     def identity(self, fingerprint: str) -> str:
         """A fingerprint that is the same before and after a redaction."""
         return self.aliases.get(fingerprint, fingerprint)

@@ -15,6 +15,13 @@ from foldbook.results import BlockInfo, MessageInfo, RefInfo, Status
 from foldbook.store.loaded import Loaded
 
 
+def speaker(item: Item) -> str:
+    """A role for people to read. On the wire, summaries and some tool results are the user's."""
+    if isinstance(item, Block):
+        return "summary"
+    return "tool" if item.kind in ("result", "failure") else item.role
+
+
 def ref_infos(session: Session, messages: Sequence[Message]) -> list[RefInfo]:
     # Where coverage overlaps, the block that hides the message is the one to name.
     spans = [(b.hides, b.id, run) for b in session.shown_blocks for run in b.covers]
@@ -95,7 +102,7 @@ def block_info(
 
 def members_of(session: Session, block: Block) -> list[Item]:
     """What a block directly stands for: its children, and the messages beside them."""
-    children = [session.record_of(child).block for child in block.children]
+    children = session.children_of(block)
     return session.items(runs.difference(block.covers, hidden_by(children)), children)
 
 

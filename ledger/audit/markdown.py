@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from foldbook.audit.describing import speaker
 from foldbook.domain.refs import name_of
-from foldbook.domain.values import Block, Item
+from foldbook.domain.values import Item
 from foldbook.store.loaded import Loaded
 from foldbook.store.repository import Repository
 
@@ -35,11 +36,10 @@ def transcript(repository: Repository, session_id: str, *, full: bool) -> Iterat
 def _sections(items: list[Item], loaded: Loaded) -> str:
     sections = []
     for item, text in zip(items, loaded.texts_of(items), strict=True):
-        role = "summary" if isinstance(item, Block) else item.role
         # Fenced, so that nothing in a conversation is read as markup or loads an image.
         fence = "`" * (1 + max(map(len, _BACKTICKS.findall(text)), default=2))
         sections.append(
-            f"\n## {_escaped(f'{name_of(item)} {role}')}\n\n{fence}text\n{text}\n{fence}\n"
+            f"\n## {_escaped(f'{name_of(item)} {speaker(item)}')}\n\n{fence}text\n{text}\n{fence}\n"
         )
     return "".join(sections)
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from foldbook.audit.describing import speaker
 from foldbook.dialects.summaries import without_heading
 from foldbook.domain import events, runs
+from foldbook.domain.layout import hidden_by
 from foldbook.domain.refs import name_of, spell
 from foldbook.domain.runs import Runs
 from foldbook.domain.session import Session
@@ -51,7 +53,9 @@ def _plain_sentence(loaded: Loaded, session: Session, event: events.Event, befor
         case events.MessagesUnpinned():
             return f"Unpinned {at(event.places)}"
         case events.BlockCommitted(block=block):
-            return _committed(loaded, block, at(block.covers) if not block.children else "")
+            children = loaded.session.children_of(block)
+            beside = runs.difference(block.covers, hidden_by(children))
+            return _committed(loaded, block, [*block.children, *[at(beside)] * bool(beside)])
         case events.BlockDeactivated():
             back = ", ".join(block.id for block in event.returns)
             text = f"Deactivated {event.block_id}{_DEACTIVATED[event.cause]}"
@@ -88,19 +92,17 @@ def _recorded(loaded: Loaded, messages: Sequence[Message]) -> str:
         originals = loaded.archive.messages([message.replaces for message in stored])
         return f"Replaced {_listed(originals)} with {_listed(stored)}: {_quote(loaded, stored[0])}"
     first = next((m for m in stored if m.role == "user" and not m.answers), stored[0])
-    role = "tool" if first.kind in ("result", "failure") else first.role
-    return f"{_listed(stored)} {role}: {_quote(loaded, first)}"
+    return f"{_listed(stored)} {speaker(first)}: {_quote(loaded, first)}"
 
 
-def _committed(loaded: Loaded, block: Block, covered: str) -> str:
+def _committed(loaded: Loaded, block: Block, covered: list[str]) -> str:
     summary = _quote(loaded, block) if block.summary else "its summary was not kept"
     if block.adopted:
         return f"Took in {block.id} from session {block.origin}: {summary}"
     if not block.hides:
         return f"Added {block.id}, which stands for no message here: {summary}"
-    covered = covered or ", ".join(block.children) or "nothing"
     tier = f" (tier {block.tier})" if block.tier > 1 else ""
-    return f"Folded {covered} into {block.id}{tier}: {summary}"
+    return f"Folded {', '.join(covered) or 'nothing'} into {block.id}{tier}: {summary}"
 
 
 def _quote(loaded: Loaded, item: Item) -> str:

@@ -43,19 +43,19 @@ class Scribe:
         self._twins: Counter[str] = Counter()
         self._changed: dict[int, tuple[Parcel | None, bool]] = {}  # None: back to the original
 
-        session, told = work.session, begin(work, source)
+        self._places: dict[str | None, int] = {}
+        session, told = work.session, begin(work, source, self._note_place)
         self._told_live = told.live
         self._told = next((b for b in told.blocks.values() if b.origin is None), None)
-        self._places = {m.host_id: m.number for m in session.all_messages() if not m.replaces}
         self._blocks = {r.block.host_id: r.block for r in session.archive.blocks()}
-        self._unseen = set(runs.numbers(told.live))
+        self._seen: Runs = ()
         self._writing = False
 
     def at(self, time: int | None, line: int | None = None) -> None:
         """Begins the next moment of the story."""
         if self._writing:
             self._write()
-            self._work.spill()
+        self._work.spill()
         self._work.at, self.line = time or self._work.at, line
 
     def system(self, text: object) -> None:
@@ -70,7 +70,7 @@ class Scribe:
             self._twins[words := parcel.draft.fingerprint] += 1
             key = f"{words}-{self._twins[words]}"
         if place := self._places.get(key):
-            self._unseen.discard(place)
+            self._seen = runs.union(self._seen, ((place, place),))
             self._change(place, parcel, grown=True)
             self.bring_back([place])
             return place
@@ -161,13 +161,16 @@ class Scribe:
             return None
 
     def finish(self) -> str | None:
-        if not self._writing and self._unseen:
+        if not self._writing and runs.difference(self._told_live, self._seen):
             return "the ledger already has a later state of this session"
         self._write()
         work, titled = self._work, self._work.session.profile.title
         title = self.title or (None if titled else self._first_prompt)
         describe(work, title=work.keep_text(title), **self.profile)
         return None
+
+    def _note_place(self, message: Message) -> None:
+        self._places.setdefault(message.host_id, message.place)
 
     def _change(self, place: int, parcel: Parcel, *, grown: bool) -> None:
         session, digest = self._work.session, parcel.body.digest

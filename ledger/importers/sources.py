@@ -11,6 +11,7 @@ from foldbook.dialects import Json
 from foldbook.dialects.reading import name
 from foldbook.domain.errors import LedgerError, Refused, StorageError
 from foldbook.domain.state import State, evolve
+from foldbook.domain.values import Message
 from foldbook.results import ImportReport, Problem
 from foldbook.store import log
 from foldbook.store.work import Work
@@ -58,10 +59,11 @@ class Notes:
                     self.skip(line, "it is not a JSON object")
 
 
-def begin(work: Work, source: str) -> State:
+def begin(work: Work, source: str, visit: Callable[[Message], object] = id) -> State:
     """Signs the events that follow as the source's. Gives the session as the source last had it.
 
     That leaves out what people have done here since, which an import must not undo.
+    `visit` gets each message that the source has brought.
     """
     session = work.session
     if session.version and session.profile.source != source:
@@ -72,6 +74,8 @@ def begin(work: Work, source: str) -> State:
     for stamped in log.events(work.loaded.db, session.id):
         if stamped.actor == work.actor:
             evolve(told, stamped.event)
+            for message in getattr(stamped.event, "messages", ()):
+                visit(message)
     return told
 
 

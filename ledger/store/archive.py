@@ -10,6 +10,8 @@ from foldbook.projections import live_view, ref_map
 from foldbook.store import log, mapper
 from foldbook.store.database import Database
 
+_MESSAGES_KEPT_ON_A_WALK = 8192
+
 
 class StoredArchive:
     def __init__(self, db: Database, session_id: str) -> None:
@@ -17,6 +19,11 @@ class StoredArchive:
         self._id = session_id
         self.cached: dict[int, Message] = {}
         self.write_pending: Callable[[], None] | None = None  # set while a command runs
+
+    def shed(self) -> None:
+        """Lets a walk through a whole session keep only the messages near where it is."""
+        if len(self.cached) > _MESSAGES_KEPT_ON_A_WALK:
+            self.cached.clear()
 
     def remember(self, messages: Sequence[Message]) -> None:
         for message in messages:

@@ -126,7 +126,11 @@ class Postgres(Database):
         return rows
 
     def write_rows(self, sql: str, rows: Iterable[Row]) -> None:
-        self.current.connection.cursor().executemany(sql.replace("?", "%s"), rows)
+        batch = list(rows)
+        if len(batch) == 1:  # executemany sets up a pipeline, which costs more than it saves here
+            self.rows(sql, batch[0])
+        elif batch:
+            self.current.connection.cursor().executemany(sql.replace("?", "%s"), batch)
 
     def insert_events(self, events: Sequence[StoredEvent]) -> None:
         self._datastore.register_type_adapters()  # another process may have just made the schema

@@ -12,8 +12,6 @@ from foldbook.store.database import Database
 from foldbook.store.loaded import Loaded
 from foldbook.store.work import write_rows
 
-_CACHED_MESSAGES = 4096
-
 
 class Replayed:
     """What a session's projections should hold."""
@@ -28,8 +26,7 @@ class Replayed:
         for stamped in log.events(loaded.db, loaded.session.id):
             loaded.apply(stamped)
             projections.project(self.rows, loaded.session, stamped)
-            if len(loaded.archive.cached) > _CACHED_MESSAGES:
-                loaded.archive.cached.clear()
+            loaded.archive.shed()
             yield stamped
         for listed in catalogue.listings(loaded.db, loaded.session.id):
             ahead = isinstance(listed.version, int) and listed.version > loaded.session.version

@@ -104,6 +104,7 @@ class Work:
             self._write_bodies()
             self._write_events()
             self.loaded.forget_bodies()
+        self.loaded.archive.shed()
 
     def finish(self) -> None:
         """Writes what is left. The caller commits."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from foldbook.audit.describing import members_of
+from foldbook.audit.describing import members_of, speaker
 from foldbook.audit.replaying import key_of, moves
 from foldbook.dialects.summaries import without_heading
 from foldbook.domain import events
@@ -53,9 +53,11 @@ def _data(repository: Repository, session_id: str) -> dict[str, Any]:
 
     steps = []
     for step, event, added, removed in moves(repository, session_id):
+        mark = _MARKS.get(type(event))
         if isinstance(event, events.MessagesRecorded):
             for message in event.messages:
                 number(message)
+                mark = "rewind" if message.replaces else mark
         elif isinstance(event, events.BlockCommitted):
             number(event.block)
         steps.append(
@@ -63,7 +65,7 @@ def _data(repository: Repository, session_id: str) -> dict[str, Any]:
                 "at": step.at.isoformat(),
                 "actor": step.actor,
                 "reason": step.reason,
-                "mark": _MARKS.get(type(event)),
+                "mark": mark,
                 "text": step.text,
                 "tokens": step.tokens,
                 "added": [(position, number(item)) for position, item in added],
@@ -78,10 +80,10 @@ def _data(repository: Repository, session_id: str) -> dict[str, Any]:
         entries = []
         for item in batch:
             text = next(texts) if item.body else "(The source did not keep this text.)"
-            entry = {"ref": name_of(item), "role": item.role, "tokens": item.tokens, "text": text}
+            role = speaker(item)
+            entry = {"ref": name_of(item), "role": role, "tokens": item.tokens, "text": text}
             if isinstance(item, Block):
                 entry |= {
-                    "role": "summary",
                     "text": without_heading(text),
                     "members": list(map(number, members_of(loaded.session, item))),
                     "kept": loaded.text(item.kept_text),
