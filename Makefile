@@ -6,7 +6,7 @@ SOURCES := $(shell find domain projections ledger cli -type f -not -name '*.pyc'
 LINKED := .venv/linked-$(SOURCES)
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
 
-.PHONY: demo test lint format bench install
+.PHONY: demo test lint format docs bench install
 
 demo: $(LINKED)
 	$(BIN)/foldbook demo
@@ -23,6 +23,9 @@ lint: install
 format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: $(LINKED)
+	$(BIN)/python docs/generate.py > docs/cli.md
 
 bench: .venv/extra-bench $(LINKED)
 	$(BIN)/python -m bench
