@@ -53,7 +53,7 @@ def test_links_lead_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
                 assert anchor in [
-                    re.sub(r"[^\w ]", "", h).lower().replace(" ", "-") for h in headings
+                    re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
                 ]
 
 
