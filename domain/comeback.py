@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from foldbook.domain import refs, runs
+from foldbook.domain.order import END
 from foldbook.domain.session import Session
 from foldbook.domain.values import Draft, Message
 
@@ -27,8 +28,13 @@ def same_message(session: Session, message: Message, draft: Draft) -> bool:
 def come_back(session: Session, drafts: Sequence[Draft], low: int, high: int) -> Comeback:
     """Matches `drafts` with the messages that were retired between the ranks `low` and `high`."""
     order = session.order
-    retired = runs.difference(((1, session.last_number),), session.live)
-    gap = order.arrange(retired, low, high) if session.last_number else []
+    between = [(first, min(last, session.last_number)) for first, last in order.between(low, high)]
+    gap = [
+        part
+        for run in between
+        if run[0] <= run[1]
+        for part in runs.difference((run,), session.live)
+    ]
     retirements = session.archive.retirements(runs.merged(gap)) if gap else {}
     places = [place for place in runs.numbers(gap) if place in retirements]
     if not places:
@@ -68,7 +74,7 @@ def come_back(session: Session, drafts: Sequence[Draft], low: int, high: int) ->
 
     # The end of a truncated stretch comes back attached to what survived it.
     trailing: list[Message] = []
-    if order.arrange(session.live, high - 1):
+    if high != END:
         for draft, place in zip(reversed(drafts[len(leading) :]), reversed(places), strict=False):
             form = form_of(place, draft) if order.rank(place) > low else None
             if not form:

@@ -35,7 +35,7 @@ def union(left: Runs, right: Runs) -> Runs:
         if right[0][0] > left[-1][1] + 1:
             return left + right
         return (*left[:-1], (left[-1][0], right[0][1]), *right[1:])
-    return merged(left + right)
+    return merged(left + right) if right else left
 
 
 def within(runs: Runs, first: int, last: int) -> list[Run]:

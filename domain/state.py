@@ -16,6 +16,7 @@ class State:
     version: int = 0
     profile: Profile = field(default_factory=Profile)
     live: Runs = ()
+    live_count: int = 0
     insertions: list[Insertion] = field(default_factory=list)
     holders: dict[int, int] = field(default_factory=dict)  # places whose message was replaced
     pins: Runs = ()
@@ -35,8 +36,10 @@ def evolve(state: State, event: events.Event) -> None:
             _record(state, event.messages)
         case events.MessagesRetired():
             state.live = runs.difference(state.live, event.places)
+            state.live_count = runs.count(state.live)
         case events.MessagesRestored():
             state.live = runs.union(state.live, event.places)
+            state.live_count = runs.count(state.live)
             for place in runs.numbers(event.originals):
                 state.holders.pop(place, None)
         case events.MessagesPinned():
@@ -91,11 +94,11 @@ def _record(state: State, messages: tuple[Message, ...]) -> None:
                 first = state.insertions.pop()[0]
             state.insertions.append((first, message.number, message.before))
     state.last_number = messages[-1].number
-    recorded = ((messages[0].number, state.last_number),)
+    recorded: Runs = ((messages[0].number, state.last_number),)
     if no_places:
-        state.live = runs.union(state.live, runs.difference(recorded, runs.of(no_places)))
-    else:
-        state.live = runs.union(state.live, recorded)
+        recorded = runs.difference(recorded, runs.of(no_places))
+    state.live = runs.union(state.live, recorded)
+    state.live_count += len(messages) - len(no_places)
 
 
 def _exchange(state: State, leaving: tuple[str, ...], entering: tuple[Block, ...]) -> None:

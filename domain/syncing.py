@@ -20,6 +20,8 @@ from foldbook.domain.values import SYSTEM_ROLES, Block, Draft, Message, OffCause
 # an edited message may still carry the label of the one it replaces. Gives the draft to record.
 Keep = Callable[[int, Collection[int]], Draft]
 
+_STRETCHES_TRIED = 2  # a stranger differs right after the system prompt
+
 
 @dataclass(slots=True)
 class Changes:
@@ -58,6 +60,10 @@ def sync(
     else:
         changes.restored = yield from _restore_summarised(session, summaries.values())
         comparison = compare(session, drafts, summaries)
+        if returned := _return_of_a_stretch(session, comparison, drafts):
+            yield _restoration(session, returned)
+            changes.restored += returned
+            comparison = compare(session, drafts, summaries)
 
     leaving: dict[RetireCause, list[int]] = defaultdict(list)
     returning: list[Message] = []
@@ -104,6 +110,22 @@ def _restore_summarised(session: Session, blocks: Collection[Block]) -> Decision
         return []
     yield _restoration(session, messages)
     return messages
+
+
+def _return_of_a_stretch(
+    session: Session, comparison: Comparison, drafts: Sequence[Draft]
+) -> list[Message]:
+    """Retired messages that come back in order, up to another point than the comparison found.
+
+    That happens when all that survived them is a message with twins, such as "continue", which
+    was then matched with the wrong one. Once they are restored, they show which is right.
+    """
+    for _, new, low, high, _ in comparison.differences[:_STRETCHES_TRIED]:
+        if new and high != END:
+            returned = come_back(session, drafts[new[0] :], low, high).leading
+            if len(returned) > 1 and len(returned) != len(new):
+                return returned
+    return []
 
 
 def _restoration(session: Session, messages: Sequence[Message]) -> MessagesRestored:

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from foldbook.domain import runs
 from foldbook.domain.session import Session
 from foldbook.domain.values import Digest
 from foldbook.projections.tables import Projection, Queries, Rows, Table
@@ -50,7 +49,7 @@ def project(rows: Rows, session: Session, head: bytes, at: int) -> None:
         session.version,
         head,
         at,
-        runs.count(session.live),
+        session.live_count,
         session.tokens,
         profile.dialect,
         profile.title and session.redactions.get(profile.title, profile.title),

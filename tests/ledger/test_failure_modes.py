@@ -285,6 +285,25 @@ def test_f16_a_stranger_under_the_same_id_leaves_no_mark(session, stranger):
     )
 
 
+@pytest.mark.parametrize("ending", [[], [user("continue")]])
+@pytest.mark.parametrize("news", [[user("next")], [assistant("more"), user("continue")]])
+def test_f16_a_strangers_twin_does_not_confuse_the_conversations_return(session, ending, news):
+    history = [
+        *chat(4),
+        user("continue"),
+        *chat(4, "later"),
+        user("continue"),
+        assistant("ok"),
+        *ending,
+    ]
+    session.sync(history)
+    session.fold("m4", "m10", "Summary.")
+    before = refs(session.view())
+    session.sync([user("Write a title."), assistant("A title"), user("continue")])
+
+    assert refs(session.sync(history + news))[: -len(news)] == before
+
+
 def test_f17_a_sweep_needs_proof(ledger, tmp_path):
     store = bili.save(tmp_path / "store", retired=["own2", "own3"])
     ledger.import_paths(bili.save(store, "empty", messages=[]))
