@@ -3,15 +3,13 @@
 import io
 import sys
 
-from foldbook.cli import demo, editing, reading, sweeping, upkeep
+from foldbook.cli import checking, copying, demo, editing, erasing, reading, sweeping
 from foldbook.cli.app import build
 
 COMMANDS = [
-    *demo.group.commands,
-    *reading.group.commands,
-    *sweeping.group.commands,
-    *editing.group.commands,
-    *upkeep.group.commands,
+    command
+    for module in (demo, copying, reading, sweeping, editing, checking, erasing)
+    for command in module.group.commands
 ]
 
 

@@ -15,6 +15,9 @@ SessionName = Annotated[
 AnySession = Annotated[
     str | None, typer.Argument(metavar="[SESSION]", help="One session. Default: all of them.")
 ]
+SessionNames = Annotated[
+    list[str] | None, typer.Argument(metavar="[SESSION...]", help="Ids, or unique prefixes.")
+]
 BlockId = Annotated[str, typer.Argument(metavar="BLOCK", help="A block, such as b1.")]
 Refs = Annotated[list[str], typer.Argument(metavar="REF...", help="Messages, such as m00007.")]
 Reason = Annotated[str | None, typer.Option(help="Why, for the audit.")]

@@ -20,7 +20,7 @@ def import_paths(repository: Repository, paths: Sequence[Path], progress: Progre
     stores = store.Stores(report)
     found = discovery.find_files(paths, report, repository.db.owns)
     for path, named in tracked(progress, "Importing", list(found.items())):
-        notes = Notes(report, path)
+        notes = Notes(report, path, progress)
         _import_all(repository, discovery.sources_in(notes, stores, named=named), notes)
     # Their sessions can have several copies, so all must be seen before one is chosen.
     for notes, sources in stores.sources(progress):

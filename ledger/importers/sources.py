@@ -12,10 +12,12 @@ from foldbook.dialects.reading import name
 from foldbook.domain.errors import LedgerError, Refused, StorageError
 from foldbook.domain.state import State, evolve
 from foldbook.domain.values import Message
+from foldbook.progress import Progress, no_progress
 from foldbook.results import ImportReport, Problem
 from foldbook.store import log
 from foldbook.store.work import Work
 
+_LINES_BETWEEN_REPORTS = 4096
 _LATEST = 253_370_764_800_000  # the year 9999, in milliseconds
 
 
@@ -28,7 +30,8 @@ class Source(NamedTuple):
 class Notes:
     """Reports on one file."""
 
-    def __init__(self, report: ImportReport, path: Path) -> None:
+    def __init__(self, report: ImportReport, path: Path, progress: Progress = no_progress) -> None:
+        self._progress = progress
         self.report = report
         self.path = path
         self._seen: set[tuple[int | None, str]] = set()
@@ -53,6 +56,9 @@ class Notes:
     def records(self) -> Iterator[tuple[int, Json]]:
         with files.opened(self.path) as stream:
             for line, value in files.json_lines(stream, self.skip):
+                if not line % _LINES_BETWEEN_REPORTS:
+                    done = stream.tell()  # of a packed file, more than its size
+                    self._progress("Reading", done, max(done, self.path.stat().st_size))
                 if isinstance(value, dict):
                     yield line, value
                 else:
