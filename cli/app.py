@@ -112,7 +112,7 @@ def _execute(handler: Handler, invocation: Invocation, arguments: dict[str, Any]
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except KeyboardInterrupt:
-        terminal.warn("Interrupted. Whatever was not finished has been rolled back.")
+        terminal.warn("Interrupted. Nothing is left half-written.")
         return 130
     except typer.BadParameter:
         raise

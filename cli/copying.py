@@ -29,7 +29,7 @@ class Format(StrEnum):
 @group.command
 def import_(
     run: Invocation,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Files or folders.")],
 ) -> Output:
     """Import Claude Code, Codex, pi, opencode or billion-context sessions, or an export.
 
@@ -94,7 +94,8 @@ def export(
     else:
         report = ledger.export(output or sys.stdout, ids)
         exported, errors = list(report.sessions), report.errors
-    lines = [f"Wrote {plural(len(exported), 'session')} to {output}."] if output else []
+    written = f"Wrote {plural(len(exported), 'session')}" + ("." if errors else f" to {output}.")
+    lines = [written] if output else []
     data = {"path": str(output), "sessions": exported, "errors": errors}
     return Output(data, lines, problems(errors), failed=bool(errors))
 

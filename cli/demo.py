@@ -31,7 +31,7 @@ _TOUR = [
     ("The sweep is one more event, and this is all that it changed.", "diff fix-login {before}"),
     ("The view from before the sweep is still there.", "view fix-login --at {before} --brief"),
     ("Taking it back is an event too.", "unsweep fix-login"),
-    ("The history shows both.", "replay fix-login --kind orphans"),
+    ("The history shows both.", "replay fix-login --kind sweep,unsweep"),
     ("All else is derived from the events, and can be made again.", "rebuild"),
 ]
 

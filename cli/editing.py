@@ -10,7 +10,7 @@ from foldbook.cli import pages
 from foldbook.cli.app import Group
 from foldbook.cli.invocation import Invocation
 from foldbook.cli.options import BlockId, Reason, Refs, SessionName, text_from_stdin, when
-from foldbook.cli.terminal import Output
+from foldbook.cli.terminal import Output, warn
 from foldbook.cli.wording import listed, plural, story, table
 
 group = Group("Change a session")
@@ -21,7 +21,7 @@ NewOrOldSession = Annotated[
 RequestFile = Annotated[
     str,
     typer.Argument(
-        metavar="[FILE]", help="A request body, or a list of messages. `-` is standard input."
+        metavar="FILE", help="A request body, or a list of messages. `-` is standard input."
     ),
 ]
 DialectName = Annotated[
@@ -44,8 +44,9 @@ def record(
 
     Example: `foldbook record fix-login request.json`
     """
-    request = sys.stdin.buffer if file == "-" else file
-    return _turn(run.ledger(create=True).record(session, request, dialect=dialect, replace=replace))
+    return _turn(
+        run.ledger(create=True).record(session, _request(file), dialect=dialect, replace=replace)
+    )
 
 
 @group.command
@@ -53,8 +54,9 @@ def append(
     run: Invocation, session: NewOrOldSession, file: RequestFile = "-", dialect: DialectName = None
 ) -> Output:
     """Add messages to the end of a session."""
-    request = sys.stdin.buffer if file == "-" else file
-    return _turn(run.ledger(create=True).record(session, request, dialect=dialect, append=True))
+    return _turn(
+        run.ledger(create=True).record(session, _request(file), dialect=dialect, append=True)
+    )
 
 
 @group.command
@@ -171,13 +173,19 @@ def undo(
     run: Invocation,
     session: SessionName,
     version: Annotated[
-        int | None, typer.Argument(metavar="[VERSION]", help="Default: the last such event.")
+        int | None, typer.Argument(metavar="VERSION", help="Default: the last such event.")
     ] = None,
     reason: Reason = None,
 ) -> Output:
     """Compensate a sweep, fold, deactivation, retirement or pin with a new event."""
     steps = run.session(session).undo(version, reason=reason)
     return Output({"version": steps[-1].version, "events": steps}, story(steps))
+
+
+def _request(file: str) -> object:
+    if file == "-" and sys.stdin.isatty():
+        warn("Paste the JSON, then press Ctrl-D.")
+    return sys.stdin.buffer if file == "-" else file
 
 
 def _turn(view: View) -> Output:

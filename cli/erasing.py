@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from foldbook.cli import pages
 from foldbook.cli.app import Group
 from foldbook.cli.invocation import Invocation
 from foldbook.cli.options import Fix, Reason, SessionNames, age, text_from_stdin
@@ -17,9 +18,9 @@ group = Group("Erase")
 @group.command
 def redact(
     run: Invocation,
-    session: Annotated[str | None, typer.Argument(metavar="[SESSION]", help="With REF.")] = None,
+    session: Annotated[str | None, typer.Argument(metavar="SESSION", help="With REF.")] = None,
     ref: Annotated[
-        str | None, typer.Argument(metavar="[REF]", help="A message or block to erase whole.")
+        str | None, typer.Argument(metavar="REF", help="A message or block to erase whole.")
     ] = None,
     text: Annotated[
         str | None,
@@ -72,8 +73,10 @@ def rm(
     if not sessions and older_than is None:
         raise typer.BadParameter("name a SESSION, or give --older-than.")
     idle, ledger = age(older_than), run.ledger()
+    infos = ledger.sessions()
     report = ledger.remove(*map(ledger.resolve, sessions or ()), older_than=idle, fix=fix)
+    doomed = set(report.sessions)
     amount = f"{plural(len(report.sessions), 'session')} ({size(report.disk_bytes)})"
     outcome = f"Removed {amount}." if fix else f"Dry run: --fix would remove {amount}."
-    lines = [*table(("SESSION",), ([name] for name in report.sessions)), outcome]
+    lines = [*pages.sessions([info for info in infos if info.id in doomed]), outcome]
     return Output(report, lines if report.sessions else ["No session is that old."])

@@ -13,13 +13,13 @@ SessionName = Annotated[
     str, typer.Argument(metavar="SESSION", help="A session's id, or a unique prefix of it.")
 ]
 AnySession = Annotated[
-    str | None, typer.Argument(metavar="[SESSION]", help="One session. Default: all of them.")
+    str | None, typer.Argument(metavar="SESSION", help="One session. Default: all of them.")
 ]
 SessionNames = Annotated[
-    list[str] | None, typer.Argument(metavar="[SESSION...]", help="Ids, or unique prefixes.")
+    list[str] | None, typer.Argument(metavar="SESSION", help="Ids, or unique prefixes.")
 ]
 BlockId = Annotated[str, typer.Argument(metavar="BLOCK", help="A block, such as b1.")]
-Refs = Annotated[list[str], typer.Argument(metavar="REF...", help="Messages, such as m00007.")]
+Refs = Annotated[list[str], typer.Argument(metavar="REF", help="Messages, such as m00007.")]
 Reason = Annotated[str | None, typer.Option(help="Why, for the audit.")]
 Fix = Annotated[bool, typer.Option("--fix", help="Do it. Without this, it is a dry run.")]
 
@@ -28,7 +28,7 @@ _MAX_TEXT = 64 * 2**20
 
 
 def when(text: str | None, *, starts_range: bool = False) -> int | datetime | None:
-    """A version, or a time. A day or a second stands for its end, unless it starts a range."""
+    """A version, or a time. A day, a minute or a second means its end, unless it starts a range."""
     if text is None:
         return None
     text = text.strip()
@@ -39,11 +39,15 @@ def when(text: str | None, *, starts_range: bool = False) -> int | datetime | No
     except ValueError:
         example = "a version such as 12, nor a time such as 2026-03-14T09:30:00"
         raise typer.BadParameter(f"{text!r} is neither {example}.") from None
-    if starts_range or "." in text:
+    clock = re.search(r"[T ][0-9]{2}(:?[0-9]{2})?(:?[0-9]{2})?([.,])?", text, re.IGNORECASE)
+    if starts_range or (clock and clock[3]):
         return moment
-    if len(text) <= len("2026-03-14"):
-        moment = moment.replace(hour=23, minute=59, second=59)
-    return moment.replace(microsecond=999_999)
+    return moment.replace(
+        hour=moment.hour if clock else 23,
+        minute=moment.minute if clock and clock[1] else 59,
+        second=moment.second if clock and clock[2] else 59,
+        microsecond=999_999,
+    )
 
 
 def age(text: str | None) -> timedelta | None:

@@ -1,12 +1,30 @@
 """How views, diffs, blocks and explanations are laid out."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from foldbook import BlockInfo, Diff, Entry, Explanation, MessageInfo, RefInfo, View
-from foldbook.cli.terminal import Line, Span, Styled
-from foldbook.cli.wording import clipped, indented, listed, plural, story, table
+from foldbook import BlockInfo, Diff, Entry, Explanation, MessageInfo, RefInfo, SessionInfo, View
+from foldbook.cli.terminal import Line, Span, Styled, columns
+from foldbook.cli.wording import clipped, indented, listed, local_time, plural, size, story, table
 
+_WIDE_ENOUGH_FOR_ALL_COLUMNS = 140
+_SHORT_ID = 13
 _STATE_STYLES = {"active": "green", "inactive": "dim", "excluded": "red"}
+
+
+def sessions(infos: Sequence[SessionInfo]) -> Iterator[Line]:
+    narrow = columns() < _WIDE_ENOUGH_FOR_ALL_COLUMNS
+    starts = Counter(info.id[:_SHORT_ID] for info in infos)
+    rows = []
+    for info in infos:
+        short = narrow and len(info.id) > 2 * _SHORT_ID and starts[info.id[:_SHORT_ID]] == 1
+        name = Styled("cyan", info.id[:_SHORT_ID] if short else info.id)  # it works as a prefix
+        counts = () if narrow else (info.version, info.messages, info.tokens)
+        title = Styled("red", "DAMAGED") if info.damaged else clipped(info.title)
+        when = local_time(info.updated)[:-3]
+        rows.append((name, info.source or "-", when, *counts, size(info.disk_bytes), title))
+    counted = () if narrow else (">VERSION", ">MESSAGES", ">TOKENS")
+    return table(("SESSION", "SOURCE", "LAST ACTIVE", *counted, ">DISK", "TITLE"), rows)
 
 
 def view(session_id: str, shown: View, brief: bool) -> Iterator[Line]:
@@ -57,9 +75,13 @@ def explanation(found: Explanation) -> Iterator[Line]:
         heading += f"; it replaced {message.replaces}" if message.replaces else ""
     elif block := found.block:
         heading = f"tier {block.tier}, {plural(block.tokens, 'token')}, {state(block).text}"
-        heading += f"; it stands for {listed(block.covered)}" if block.covered else ""
+        heading += "" if found.verdict else f"; it stands for {plural(block.messages, 'message')}"
+        heading += f", some through {listed(block.children)}" if block.children else ""
         text = block.summary or "(Its source did not keep the summary.)"
     yield [Styled("cyan", found.ref), Styled("bold", f" {heading}")]
+    if verdict := found.verdict:
+        overlap = f"{verdict.overlap} of the {verdict.covered} that it names are here"
+        yield Styled("yellow", f"It is {verdict.verdict}: {verdict.reason} ({overlap}).")
     yield indented(text or "(No text was kept.)")
     yield ""
     yield from story(found.events)
@@ -99,11 +121,12 @@ def or_else(lines: Iterable[Line], instead: str) -> Iterator[Line]:
 
 
 def _row(entry: Entry) -> tuple[Span | int, ...]:
-    return Styled("cyan", entry.ref), entry.role, entry.tokens, clipped(entry.text, 72)
+    return Styled("cyan", entry.ref), entry.speaker, entry.tokens, clipped(entry.text, 72)
 
 
 def _in_full(message: Entry | MessageInfo, suffix: str) -> Iterator[Line]:
-    details = f" {clipped(message.role)}, {plural(message.tokens, 'token')}{suffix}"
+    role = message.speaker if isinstance(message, Entry) else message.role
+    details = f" {clipped(role)}, {plural(message.tokens, 'token')}{suffix}"
     yield ""
     yield [Styled("cyan", message.ref), Styled("dim", details)]
     yield indented(message.text)

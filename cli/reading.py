@@ -1,5 +1,6 @@
 """Commands that read a ledger and change nothing."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +12,7 @@ from foldbook.cli.app import Group
 from foldbook.cli.invocation import Invocation
 from foldbook.cli.options import BlockId, SessionName, when
 from foldbook.cli.terminal import Line, Output, Styled
-from foldbook.cli.wording import clipped, local_time, plural, problems, size, story, table
+from foldbook.cli.wording import clipped, plural, problems, story, table
 
 group = Group("Audit")
 
@@ -22,30 +23,9 @@ WHEN = "VERSION_OR_TIME"
 def sessions(run: Invocation) -> Output:
     """List the sessions, most recently active first."""
     infos = run.ledger().sessions()
-    headings = (
-        "SESSION",
-        "SOURCE",
-        "LAST ACTIVE",
-        ">VERSION",
-        ">MESSAGES",
-        ">TOKENS",
-        ">DISK",
-        "TITLE",
+    return Output(
+        infos, pages.sessions(infos) if infos else ["The ledger has no sessions."], rows=True
     )
-    rows = (
-        (
-            Styled("cyan", info.id),
-            info.source or "-",
-            local_time(info.updated)[:-3],
-            info.version,
-            info.messages,
-            info.tokens,
-            size(info.disk_bytes),
-            Styled("red", "DAMAGED") if info.damaged else clipped(info.title, 48),
-        )
-        for info in infos
-    )
-    return Output(infos, table(headings, rows) if infos else ["The ledger has no sessions."])
 
 
 @group.command
@@ -65,7 +45,9 @@ def view(
     moment, found = when(at), run.session(session)
     shown = found.view(moment, labels=labels)
     fields = ("version", "tokens", "system", "messages", "entries") if run.as_json else ()
-    return Output({key: getattr(shown, key) for key in fields}, pages.view(found.id, shown, brief))
+    return Output(
+        {key: getattr(shown, key) for key in fields}, pages.view(found.id, shown, brief), rows=brief
+    )
 
 
 @group.command
@@ -76,7 +58,10 @@ def replay(
     end: Annotated[str | None, typer.Option("--to", metavar=WHEN, help="Stop here.")] = None,
     kind: Annotated[
         list[str] | None,
-        typer.Option(help="Only these events: record, retire, fold, sweep, block, and so on."),
+        typer.Option(
+            help="Only these events: record, retire, replace, restore, fold, deactivate, "
+            "reactivate, sweep, unsweep, pin, unpin, redact or fork."
+        ),
     ] = None,
 ) -> Output:
     """Tell a session's story: each event, and what it did to the view.
@@ -86,7 +71,7 @@ def replay(
     kinds = [word.strip() for words in kind or () for word in words.split(",")]
     first, last = when(start, starts_range=True), when(end)
     steps = run.session(session).replay(first, last, kinds=kinds)
-    return Output(steps, pages.or_else(story(steps), "No event matches."))
+    return Output(steps, pages.or_else(story(steps), "No event matches."), rows=True)
 
 
 @group.command
@@ -94,7 +79,7 @@ def diff(
     run: Invocation,
     session: SessionName,
     start: Annotated[str, typer.Argument(metavar="FROM", help="A version or a time.")],
-    end: Annotated[str | None, typer.Argument(metavar="[TO]", help="Default: now.")] = None,
+    end: Annotated[str | None, typer.Argument(metavar="TO", help="Default: now.")] = None,
 ) -> Output:
     """Show what entered and what left the view between two moments.
 
@@ -102,7 +87,7 @@ def diff(
     """
     first, last = when(start) or 0, when(end)
     changes = run.session(session).diff(first, last)
-    return Output(changes, pages.diff(changes))
+    return Output(changes, pages.diff(changes), rows=True)
 
 
 @group.command
@@ -133,7 +118,9 @@ def expand(run: Invocation, session: SessionName, block: BlockId) -> Output:
 def blocks(run: Invocation, session: SessionName) -> Output:
     """Show a session's blocks as a tree."""
     infos = run.session(session).blocks()
-    return Output(infos, pages.block_tree(infos) if infos else ["The session has no blocks."])
+    return Output(
+        infos, pages.block_tree(infos) if infos else ["The session has no blocks."], rows=True
+    )
 
 
 @group.command
@@ -175,7 +162,9 @@ def search(
                 Styled("dim", f" {hit.role}, {where}: "),
                 hit.snippet,
             ]
-        yield f"{plural(len(hits), 'hit')}."
+        yield plural(len(hits), "hit") + (
+            ", and the limit is reached." if len(hits) == limit else "."
+        )
 
     return Output(hits, lines(), problems(hits.errors), failed=bool(hits.errors))
 
@@ -193,6 +182,9 @@ def report(
     Example: `foldbook report fix-login -o audit.html`
     """
     found = run.session(session)
+    if output == Path("-") and not run.as_json:
+        sys.stdout.write(found.report())
+        return Output(None, ())
     with run.ledger().output(output) as file:
         file.write(found.report())
     return Output({"session": found.id, "path": str(output)}, [f"Wrote {output}."])

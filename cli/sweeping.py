@@ -41,12 +41,13 @@ def sweep(
                 finding.block,
                 Styled("red" if finding.verdict == "foreign" else "yellow", finding.verdict),
                 f"{finding.overlap} of {finding.covered}",
+                ("swept" if fix else "to sweep") if finding.selected else "left",
                 finding.reason,
             )
             for finding in report.findings
         ]
         if rows:
-            yield from table(("SESSION", "BLOCK", "VERDICT", ">OVERLAP", "WHY"), rows)
+            yield from table(("SESSION", "BLOCK", "VERDICT", ">OVERLAP", "ACTION", "WHY"), rows)
         blocks = plural(len(selected), "block")
         outcome = f"Swept {blocks}." if fix else f"Dry run: --fix would sweep {blocks}."
         scanned = f"Scanned {plural(report.scanned, 'session')}."
@@ -66,7 +67,7 @@ def unsweep(
     run: Invocation,
     session: SessionName,
     blocks: Annotated[
-        list[str] | None, typer.Argument(metavar="[BLOCK...]", help="Default: the last sweep's.")
+        list[str] | None, typer.Argument(metavar="BLOCK", help="Default: the last sweep's.")
     ] = None,
     reason: Reason = None,
 ) -> Output:
@@ -92,8 +93,7 @@ def write_back(
     Example: `foldbook write-back ~/.local/share/billion-context/sessions --fix`
     """
     report = run.ledger().write_back(path, fix=fix)
-    actions = {"add": "exclude", "remove": "restore"}
-    rows = [(change.session, change.block, actions[change.action]) for change in report.changes]
+    rows = [(change.session, change.block, change.action) for change in report.changes]
     changes = plural(len(rows), "change")
     lines: list[Line] = [f"{report.database} already agrees with this ledger."]
     if rows:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, is_dataclass
 from datetime import datetime
 from itertools import chain, islice
 from typing import NamedTuple
+from unicodedata import combining, east_asian_width
 
 from foldbook import Entry
 
@@ -36,13 +37,14 @@ class Output:
     hint: str | None = None
     failed: bool = False
     paged: bool = True
+    rows: bool = False  # a line is a row, which a terminal should cut rather than wrap
 
 
 def show(output: Output, *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(output.data, indent=2, default=_jsonable))
     else:
-        _write(output.lines, paged=output.paged)
+        _write(output)
     sys.stdout.flush()
     for warning in output.warnings:
         warn(warning)
@@ -59,14 +61,27 @@ def safe(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def _write(lines: Iterable[Line], *, paged: bool) -> None:
+def columns() -> int:
+    """How wide a row may be."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+
+
+def width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def _write(output: Output) -> None:
     is_terminal = sys.stdout.isatty()
     colour = is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    texts = (_rendered(line, colour=colour) for line in lines)
-    if paged and is_terminal and sys.stdin.isatty():
+    room = columns() if output.rows and is_terminal else None
+    texts = (_rendered(line, room, colour=colour) for line in output.lines)
+    if output.paged and is_terminal and sys.stdin.isatty():
         height = shutil.get_terminal_size().lines
         screenful = list(islice(texts, height))
-        if sum(text.count("\n") for text in screenful) >= height and _page(screenful, texts):
+        wrapped = 0 if room else sum(len(text) // columns() for text in screenful)
+        if wrapped + "".join(screenful).count("\n") >= height and _page(screenful, texts):
             return
         sys.stdout.writelines(screenful)
     sys.stdout.writelines(texts)
@@ -86,16 +101,24 @@ def _page(first: list[str], rest: Iterator[str]) -> bool:
     return True
 
 
-def _rendered(line: Line, *, colour: bool) -> str:
+def _rendered(line: Line, room: int | None, *, colour: bool) -> str:
     pieces = []
     for span in line if isinstance(line, list) else [line]:
-        if isinstance(span, str):
-            pieces.append(safe(span))
-        elif colour and span.style:
-            pieces.append(f"\x1b[{_STYLES[span.style]}m{safe(span.text)}\x1b[0m")
-        else:
-            pieces.append(safe(span.text))
+        style, text = ("", safe(span)) if isinstance(span, str) else (span.style, safe(span.text))
+        if room is not None:
+            text = _cut(text, room)
+            room -= width(text)
+        pieces.append(f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if colour and style else text)
     return "".join(pieces).rstrip(" ") + "\n"
+
+
+def _cut(text: str, room: int) -> str:
+    if width(text) <= room or not text.strip():
+        return text[:room]
+    text = text[:room]
+    while text and width(text) >= room:
+        text = text[:-1]
+    return f"{text}…" if room else ""
 
 
 def _jsonable(value: object) -> object:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from unicodedata import combining, east_asian_width
 
 from foldbook import Problem, Step
-from foldbook.cli.terminal import Line, Span, Styled, safe
+from foldbook.cli.terminal import Line, Span, Styled, safe, width
 
 _EVENT_STYLES = {"block": "magenta", "orphans": "red", "echoes": "red", "session": "dim"}
 
@@ -44,11 +43,11 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Span | int]]) -> Iter
     """Numbers stand to the right, and so do the headings that begin with `>`."""
     cells = [[Styled("dim", heading.lstrip(">")) for heading in headings]]
     cells += [list(map(_cell, row)) for row in rows]
-    widths = [max(_width(cell.text) for cell in column) for column in zip(*cells, strict=True)]
+    widths = [max(width(cell.text) for cell in column) for column in zip(*cells, strict=True)]
     for row in cells:
         line: list[Span] = []
-        for heading, cell, width in zip(headings, row, widths, strict=True):
-            padding = " " * (width - _width(cell.text))
+        for heading, cell, widest in zip(headings, row, widths, strict=True):
+            padding = " " * (widest - width(cell.text))
             line += [padding, cell, "  "] if heading.startswith(">") else [cell, padding, "  "]
         yield line
 
@@ -90,9 +89,3 @@ def _cell(value: Span | int) -> Styled:
     style, text = value if isinstance(value, Styled) else ("", value)
     shown = f"{text:,}" if isinstance(text, int) else safe(text)
     return Styled(style, shown.replace("\n", "\\n").replace("\t", "\\t"))
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)

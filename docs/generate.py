@@ -15,11 +15,11 @@ INTRODUCTION = """\
 | | |
 |---|---|
 | Ledger | `--ledger PATH_OR_URL`, else `FOLDBOOK_LEDGER`, else `foldbook/ledger.db` in your data directory (`~/.local/share` on Linux). Only `import`, `record` and `append` create one. |
-| `--json` | Every command takes it, and prints one JSON document on standard output. A refusal is `{"error": {"type", "message", "hint"}}`. |
+| `--json` | Every command takes it, and prints one JSON document on standard output. A refusal is `{"error": {"type", "message", "hint"}}`; wrong usage prints none. |
 | Exit status | 0: done, a dry run with findings too. 1: refused or partly failed. 2: wrong usage. 130: interrupted. |
 | Sessions | An id, or a prefix that only one has. An exact id wins. |
-| Versions and times | `12` or `v12`, or an ISO time, which is local unless it has a zone. A day or a second stands for its end, except in `--from`. |
-| Long output | Goes to `PAGER`, or `less`, on a terminal. `NO_COLOR` turns colour off. |
+| Versions and times | `12` or `v12`, or an ISO time, which is local unless it has a zone. A day, a minute or a second stands for its end, except in `--from`. |
+| Long output | Goes to `PAGER`, or `less`, on a terminal. There, rows are cut to the window's width. `NO_COLOR` turns colour off. |
 | Shell completion | `foldbook --install-completion` |
 | Version | `foldbook --version` |
 """  # noqa: E501  # a table's row is one line
@@ -36,7 +36,7 @@ def page():
 
 def section(name, command):
     own = [p for p in command.params if p.name not in ("ledger", "as_json")]
-    arguments = [p.metavar for p in own if p.param_type_name == "argument"]
+    arguments = [usage(p) for p in own if p.param_type_name == "argument"]
     lines = [
         f"### {name}\n",
         f"`{' '.join(['foldbook', name, *arguments])}`\n",
@@ -49,9 +49,14 @@ def section(name, command):
     return "\n".join(lines)
 
 
+def usage(argument):
+    name = argument.metavar + "..." * (argument.nargs == -1)
+    return name if argument.required else f"[{name}]"
+
+
 def spelling(parameter):
     if parameter.param_type_name == "argument":
-        return parameter.metavar.strip("[]")
+        return parameter.metavar
     value = (
         "" if parameter.is_flag else f" {parameter.metavar or parameter.opts[0].strip('-').upper()}"
     )

@@ -33,7 +33,7 @@ def opened(path: Path, limit: int = MAX_UNPACKED_BYTES, start: int = 0) -> Itera
     """The bytes of a file from `start`, unpacked if they are zstd."""
     try:
         with path.open("rb") as file:
-            file.seek(start)
+            file.read(start)
             packed = file.peek(4).startswith(_ZSTD_MAGIC)
             if packed:
                 _check_unpacked_size(file, limit)
@@ -65,6 +65,8 @@ def read_whole(stream: IO[bytes]) -> bytes:
 
 
 def document(data: bytes) -> Any:
+    if not data:
+        raise InvalidInput("it is empty, or cut off")
     try:
         return json.loads(data)
     except RecursionError:
@@ -76,7 +78,9 @@ def document(data: bytes) -> Any:
         ) from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InvalidInput(f"line {line} is not UTF-8; save the file as UTF-8") from None
+        raise InvalidInput(
+            f"line {line} is not UTF-8; unpack the file, or save it as UTF-8"
+        ) from None
     except ValueError as error:
         raise InvalidInput(f"it is not valid JSON ({error})") from None
 
@@ -125,8 +129,11 @@ def json_values(numbered: Iterable[tuple[int, str]], skip: Skip) -> Iterator[tup
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[str]]:
-    """Writes a file that only its owner can read, whole or not at all."""
+def replacing(path: Path, destination: Callable[[], Path] | None = None) -> Iterator[IO[str]]:
+    """Writes a file that only its owner can read, whole or not at all.
+
+    `destination` may choose another name in the same folder, once all is written.
+    """
     try:
         if path.exists() and not path.is_file():  # a pipe or a device
             with path.open("w", encoding="utf-8", errors="backslashreplace") as stream:
@@ -141,7 +148,7 @@ def replacing(path: Path) -> Iterator[IO[str]]:
                 yield file
                 file.flush()
                 os.fsync(handle)
-            Path(name).replace(target)
+            Path(name).replace(destination().resolve() if destination else target)
         finally:
             Path(name).unlink(missing_ok=True)
     except OSError as error:

@@ -210,16 +210,17 @@ class Ledger:
     def export(self, to: PathLike | IO[str], sessions: Iterable[str] = ()) -> VerifyReport:
         """Writes sessions, or all, as JSON Lines that `import_paths` reads back."""
         named = [self._existing(name) or "" for name in dict.fromkeys(as_list(sessions))]
-        with self.output(to) as out:
-            return exporting.export(self._db, named, out, self._progress)
+        if not isinstance(to, str | os.PathLike):
+            return exporting.export(self._db, named, to, self._progress)
+        return exporting.export_to_file(self._db, named, self._target(to), self._progress)
 
     def output(self, to: PathLike | IO[str]) -> AbstractContextManager[IO[str]]:
         """Opens a file for a copy of conversations: private, and written whole or not at all."""
-        if not isinstance(to, str | os.PathLike):
-            return nullcontext(to)
-        if self._db.owns(path := Path(to).expanduser()):
-            raise InvalidInput(f"{path} is the ledger itself. Choose another file.")
-        return files.replacing(path)
+        return (
+            files.replacing(self._target(to))
+            if isinstance(to, str | os.PathLike)
+            else nullcontext(to)
+        )
 
     def rebuild(
         self, session_id: str | None = None, *, check: bool = False, accept_loss: bool = False
@@ -269,6 +270,11 @@ class Ledger:
         if session_id is not None and not listing.exists(self._db, checked_id(session_id)):
             raise UnknownSession(session_id)
         return session_id
+
+    def _target(self, to: PathLike) -> Path:
+        if self._db.owns(path := Path(to).expanduser()):
+            raise InvalidInput(f"{path} is the ledger itself. Choose another file.")
+        return path
 
     def _handle(self, session_id: str, profile: Profile) -> Session:
         return Session(self._repository, session_id, dialects.named(profile.dialect), self._counter)

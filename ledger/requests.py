@@ -8,6 +8,8 @@ from typing import IO, Any, NamedTuple
 from foldbook import files
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 
+_TRANSCRIPT_FIELDS = frozenset({"parentUuid", "parentId", "payload", "modelId"})
+
 
 class Request(NamedTuple):
     messages: list[Any]
@@ -45,7 +47,12 @@ def _read(stream: IO[bytes]) -> Request:
     def refuse(line: int, cause: str) -> None:
         raise InvalidInput(f"line {line} cannot be read: {cause.partition(',')[0]}")
 
-    return Request([value for _, value in files.json_lines(io.BytesIO(data), refuse)])
+    values = [value for _, value in files.json_lines(io.BytesIO(data), refuse)]
+    if any(
+        isinstance(value, dict) and not _TRANSCRIPT_FIELDS.isdisjoint(value) for value in values
+    ):
+        raise InvalidInput("it is an agent's transcript, not a request. Import it instead")
+    return Request(values)
 
 
 def _as_request(body: object) -> Request:

@@ -115,6 +115,7 @@ class Explanation:
     originals: list[MessageInfo]
     kept_text: str | None  # what a source kept of originals that it did not store
     events: list[Step]
+    verdict: "SweepFinding | None" = None  # for a block that is not native
 
 
 @dataclass
@@ -138,7 +139,8 @@ class Problem:
     @classmethod
     def of(cls, session_id: str, error: LedgerError) -> "Problem":
         version = error.version if isinstance(error, DamagedSession) else None
-        return cls(str(error), session_id, version)
+        named = f"session {session_id} " in str(error)
+        return cls(str(error) if named else f"session {session_id}: {error}", session_id, version)
 
 
 class Hits(list[Hit]):
@@ -237,7 +239,7 @@ class RemoveReport:
 class ExclusionChange:
     session: str
     block: str
-    action: Literal["add", "remove"]
+    action: Literal["exclude", "restore"]
 
 
 @dataclass

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from foldbook.audit.describing import speaker
 from foldbook.dialects import Dialect, Json
 from foldbook.dialects.body import Body
 from foldbook.dialects.packaging import drop_old_hints, label_for
@@ -28,6 +29,10 @@ class Entry:
         self._item = item
         self._body = body
         self._dialect = dialect
+
+    @property
+    def speaker(self) -> str:
+        return speaker(self._item)
 
     @property
     def text(self) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from foldbook.audit.describing import block_info, covered_messages, message_infos
 from foldbook.audit.replaying import moves
-from foldbook.domain import events, runs
+from foldbook.domain import events, orphans, runs
 from foldbook.domain.events import Event
 from foldbook.domain.refs import look_up, name_of
 from foldbook.domain.values import Block, Item, Message
-from foldbook.results import Explanation
+from foldbook.results import Explanation, SweepFinding
 from foldbook.store.loaded import Loaded
 from foldbook.store.repository import Repository
 
@@ -23,6 +23,10 @@ def explain(repository: Repository, session_id: str, ref: str) -> Explanation:
             explanation.originals = message_infos(loaded, covered_messages(session, item))
             if not item.hides or any(m.status == "absent" for m in explanation.originals):
                 explanation.kept_text = loaded.text(item.kept_text)
+            (finding,) = orphans.judge(session, [item])
+            if finding.verdict != "native":
+                swept = item.id in session.excluded
+                explanation.verdict = SweepFinding(session.id, **dict(finding), selected=swept)
             blocks = {item.id}
         else:
             (explanation.message,) = message_infos(loaded, [item])

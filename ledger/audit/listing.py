@@ -1,20 +1,27 @@
 """Lists sessions from the catalogue, replaying nothing."""
 
 from collections import Counter
+from contextlib import suppress
 
+from foldbook import dialects
 from foldbook.arguments import to_datetime
+from foldbook.dialects.reading import title_in
 from foldbook.domain.errors import AmbiguousSession, UnknownSession
 from foldbook.projections import catalogue
 from foldbook.results import SessionInfo
 from foldbook.store import bodies, integrity, log
-from foldbook.store.database import Database
+from foldbook.store.database import CorruptPage, Database
 
 
 def sessions(db: Database) -> list[SessionInfo]:
     """Most recently active first."""
     with db.reading():
         listings = catalogue.listings(db)
-        titles = bodies.get(db, list({row.title for row in listings if row.title}))
+        spoken = {row.title: row.dialect for row in listings if row.title}
+        titles = {
+            body.digest: title_in(body, dialects.named(spoken[body.digest]))
+            for body in bodies.read(db, list(spoken))
+        }
         disk, damaged = disk_use(db), integrity.quarantined(db)
     # A session that could not be replayed has no row of its own, and must not vanish.
     unlisted = damaged - {row.session for row in listings}
@@ -25,7 +32,7 @@ def sessions(db: Database) -> list[SessionInfo]:
             version=row.version,
             messages=row.messages,
             tokens=row.tokens,
-            title=titles[row.title].value() if row.title in titles else None,
+            title=titles.get(row.title or ""),
             dialect=row.dialect,
             source=row.source,
             parent=row.parent,
@@ -48,7 +55,8 @@ def disk_use(db: Database) -> Counter[str]:
         ("session", "data", "packs"),
     ):
         sql = f"SELECT {owner}, coalesce(sum(length({column})), 0) FROM {table} GROUP BY 1"
-        totals.update(dict(db.rows(sql)))
+        with suppress(CorruptPage):  # the list of sessions is what a rescue starts from
+            totals.update(dict(db.rows(sql)))
     return totals
 
 

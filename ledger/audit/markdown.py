@@ -17,8 +17,7 @@ _BACKTICKS = re.compile("```+")
 def transcript(repository: Repository, session_id: str, *, full: bool) -> Iterator[str]:
     def outline(loaded: Loaded) -> tuple[str, list[Item]]:
         session = loaded.session
-        title = loaded.text(session.profile.title)
-        heading = f"# {_escaped(title or session_id)}\n\n"
+        heading = f"# {_escaped(loaded.title or session_id)}\n\n"
         heading += f"Session {_escaped(session_id)}, version {session.version}, "
         if not full:
             return f"{heading}as the model sees it.\n", session.view.copy()

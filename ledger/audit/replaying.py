@@ -59,14 +59,25 @@ def event_name(event_type: type[Event]) -> str:
 def of_kinds(kinds: Collection[str]) -> Callable[[Event], bool]:
     """A kind is a verb such as `sweep`, an event's name, or one word of that name."""
     wanted: set[type[Event]] = set()
-    for kind in kinds:
+    # A replacement is recorded as a message, and retires the one whose place it takes.
+    replacing = not {"replace", "retire"}.isdisjoint(map(str.lower, kinds))
+    for kind in (kind for kind in kinds if kind.lower() != "replace"):
         name = _VERBS.get(kind.lower(), kind.lower())
         names = {t: event_name(t) for t in EVENT_TYPES.values()}
         matching = {t for t, full in names.items() if name == full or name in full.split(".")}
         if not matching:
-            raise InvalidInput(f"no event is of kind {kind!r}. Choose from {', '.join(_VERBS)}.")
+            raise InvalidInput(
+                f"no event is of kind {kind!r}. Choose from {', '.join([*_VERBS, 'replace'])}."
+            )
         wanted |= matching
-    return lambda event: not wanted or type(event) in wanted
+
+    def is_wanted(event: Event) -> bool:
+        recorded = event.messages if isinstance(event, events.MessagesRecorded) else ()
+        return (
+            not kinds or type(event) in wanted or (replacing and any(m.replaces for m in recorded))
+        )
+
+    return is_wanted
 
 
 def moves(

@@ -7,16 +7,16 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 from foldbook import dialects
-from foldbook.audit.describing import ref_infos
+from foldbook.audit.describing import ref_infos, speaker
 from foldbook.dialects.body import digest_of
 from foldbook.dialects.reading import plain_text
-from foldbook.domain.errors import DamagedSession, IncompatibleLedger, InvalidInput, UnknownSession
+from foldbook.domain.errors import InvalidInput, UnknownSession
 from foldbook.domain.events import BlockCommitted, MessagesRecorded
 from foldbook.domain.refs import name_of
 from foldbook.domain.values import Block, Digest, Message
 from foldbook.results import Hit, Hits, Problem
-from foldbook.store import bodies, log, mapper
-from foldbook.store.database import Database
+from foldbook.store import bodies, integrity, log, mapper
+from foldbook.store.database import SESSION_FAULTS, Database
 from foldbook.store.loaded import Loaded
 from foldbook.store.repository import Repository
 
@@ -25,47 +25,44 @@ Finder = Callable[[str], tuple[int, int] | None]
 _CONTEXT = 48
 _ITEMS_PER_READ = 1024
 # Where a message's text can differ from its JSON: escapes, and what `plain_text` adds.
-_NOT_VERBATIM = re.compile(r'["\\\x00-\x1f\ud800-\udfff()]|(?<=[,:$)]) |^ ')
+_NOT_VERBATIM = re.compile(r'["\\\s\x00-\x1f\ud800-\udfff()]')
 
 
 def search(
     repository: Repository, text: str, session_id: str | None, *, regex: bool, limit: int | None
 ) -> Hits:
-    if not isinstance(text, str) or not text:
+    if not isinstance(text, str) or not text.strip():
         raise InvalidInput("there is nothing to search for.")
-    find = _regex_finder(text) if regex else partial(_find_folded, text.casefold())
-    db = repository.db
+    find = _regex_finder(text) if regex else _words_finder(text)
+    db, hits = repository.db, Hits()
     with db.reading():
         # A pattern can match anything, so there is nothing to rule bodies out by.
         candidates = None if regex else _candidates(db, text, session_id)
         session_ids = [session_id] if session_id else log.session_ids(db)
-        holders = {s: _versions_holding(db, s, candidates) for s in session_ids}
-    hits = Hits()
-    for holder, versions in holders.items():
-        if (not versions and not session_id) or len(hits) == limit:
-            continue
+        damaged = integrity.quarantined(db)
+    for name in session_ids:
+        room = None if limit is None else limit - len(hits)
         try:
-            room = None if limit is None else limit - len(hits)
-            hits += repository.query(holder, partial(_hits, versions, candidates, find, room))
-        except (DamagedSession, IncompatibleLedger, UnknownSession) as error:
+            with db.reading():
+                versions = _versions_holding(db, name, candidates) if room != 0 else []
+            if versions or name in damaged:
+                hits += repository.query(name, partial(_hits, versions, candidates, find, room))
+        except (*SESSION_FAULTS, UnknownSession) as error:
             if session_id:
                 raise
-            hits.errors.append(Problem.of(holder, error))
+            hits.errors.append(Problem.of(name, error))
     return hits
 
 
 def _candidates(db: Database, text: str, session_id: str | None) -> set[Digest]:
-    """Bodies whose JSON has the longest piece of `text` that is written as it is."""
-    piece = max(_NOT_VERBATIM.split(text), key=len).casefold()
-    encoded = piece.encode()
+    """Bodies whose JSON has every piece of `text` that is written there as it is."""
+    pieces = sorted(set(_NOT_VERBATIM.split(text.casefold())), key=len, reverse=True)
+    may_be_escaped = not text.isascii()  # as tool arguments often have it
     pack_ids = sorted(bodies.locate(db, list(log.digests(db, session_id)))) if session_id else None
 
     def may_match(data: bytes) -> bool:
-        if not data.isascii():
-            found = piece in data.decode(errors="replace").casefold()
-        else:
-            found = encoded in data.lower()
-        return found or (not piece.isascii() and b"\\\\u" in data)  # as tool arguments may spell it
+        folded = data.decode(errors="replace").casefold()
+        return all(map(folded.__contains__, pieces)) or (may_be_escaped and b"\\\\u" in data)
 
     return {
         digest_of(raw)
@@ -99,12 +96,14 @@ def _hits(
         versions = list(range(1, session.version + 1))  # the events name the erased bodies
     found: list[tuple[Message | Block, str]] = []
     for batch in _items(loaded, versions):
-        wanted = {redactions.get(item.body, item.body): None for item in batch if item.body}
-        digests = [digest for digest in wanted if candidates is None or digest in candidates]
-        snippets = {b.digest: _snippet(b.raw, loaded.dialect, find) for b in loaded.read(digests)}
-        for item in batch:
-            if snippet := snippets.get(redactions.get(item.body or "", item.body or "")):
-                found.append((item, snippet))
+        texts = [(item, item.body) for item in batch]
+        texts += [(item, item.kept_text) for item in batch if isinstance(item, Block)]
+        sought = [(item, redactions.get(digest, digest)) for item, digest in texts if digest]
+        digests = {digest for _, digest in sought if candidates is None or digest in candidates}
+        snippets = {
+            b.digest: _snippet(b.raw, loaded.dialect, find) for b in loaded.read(list(digests))
+        }
+        found += [(item, snippet) for item, digest in sought if (snippet := snippets.get(digest))]
         if room is not None and len(found) >= room:
             del found[room:]
             break
@@ -116,7 +115,7 @@ def _hits(
             status, block_id = str(info.status), info.block
         else:
             status, block_id = _block_status(loaded, item)
-        hits.append(Hit(session.id, name_of(item), status, block_id, item.role, snippet))
+        hits.append(Hit(session.id, name_of(item), status, block_id, speaker(item), snippet))
     return hits
 
 
@@ -147,7 +146,8 @@ def _block_status(loaded: Loaded, block: Block) -> tuple[str, str | None]:
 
 
 def _snippet(raw: bytes, dialect: dialects.Dialect, find: Finder) -> str | None:
-    text = plain_text(json.loads(raw.decode()), dialect)
+    value = json.loads(raw.decode())
+    text = plain_text(value, dialect) if isinstance(value, dict) else str(value)
     span = find(text)
     if span is None:
         return None
@@ -155,14 +155,20 @@ def _snippet(raw: bytes, dialect: dialects.Dialect, find: Finder) -> str | None:
     return "…" * (start > 0) + " ".join(text[start:stop].split()) + "…" * (stop < len(text)) or "…"
 
 
-def _find_folded(needle: str, text: str) -> tuple[int, int] | None:
-    folded = text.casefold()
-    start = folded.find(needle)
-    if start < 0:
-        return None
-    if len(folded) != len(text):  # some letters fold to several, as ß does
-        start = bisect_left(range(len(text)), start, key=lambda n: len(text[:n].casefold()))
-    return start, start + len(needle)
+def _words_finder(words: str) -> Finder:
+    """Any white space matches any other, so that a phrase can be copied from a snippet."""
+    pattern = re.compile(r"\s+".join(map(re.escape, words.casefold().split())))
+
+    def find(text: str) -> tuple[int, int] | None:
+        folded = text.casefold()
+        if not (match := pattern.search(folded)):
+            return None
+        start = match.start()
+        if len(folded) != len(text):  # some letters fold to several, as ß does
+            start = bisect_left(range(len(text)), start, key=lambda n: len(text[:n].casefold()))
+        return start, start + len(match[0])
+
+    return find
 
 
 def _regex_finder(pattern: str) -> Finder:

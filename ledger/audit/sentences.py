@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from foldbook.audit.describing import speaker
+from foldbook.dialects.reading import opening
 from foldbook.dialects.summaries import without_heading
 from foldbook.domain import events, runs
 from foldbook.domain.layout import hidden_by
@@ -99,17 +100,15 @@ def _committed(loaded: Loaded, block: Block, covered: list[str]) -> str:
     summary = _quote(loaded, block) if block.summary else "its summary was not kept"
     if block.adopted:
         return f"Took in {block.id} from session {block.origin}: {summary}"
-    if not block.hides:
-        return f"Added {block.id}, which stands for no message here: {summary}"
+    if not block.hides or not covered:
+        return f"Added {block.id}, which hides no message of this session: {summary}"
     tier = f" (tier {block.tier})" if block.tier > 1 else ""
-    return f"Folded {', '.join(covered) or 'nothing'} into {block.id}{tier}: {summary}"
+    return f"Folded {', '.join(covered)} into {block.id}{tier}: {summary}"
 
 
 def _quote(loaded: Loaded, item: Item) -> str:
     (text,) = loaded.texts_of([item])
-    text = without_heading(text) if isinstance(item, Block) else text
-    line = " ".join(text[: 20 * _QUOTE_LENGTH].split())
-    return line if len(line) <= _QUOTE_LENGTH else f"{line[: _QUOTE_LENGTH - 1]}…"
+    return opening(without_heading(text) if isinstance(item, Block) else text, _QUOTE_LENGTH)
 
 
 def _listed(messages: Sequence[Message]) -> str:

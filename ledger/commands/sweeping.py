@@ -5,13 +5,14 @@ from functools import partial
 
 from foldbook.commands.strangers import echoes_among
 from foldbook.domain import orphans
-from foldbook.domain.errors import DamagedSession, IncompatibleLedger, InvalidInput
+from foldbook.domain.errors import InvalidInput
 from foldbook.domain.refs import block_id_in
 from foldbook.domain.values import Finding
 from foldbook.progress import Progress, tracked
 from foldbook.projections import exclusions
 from foldbook.results import Problem, SweepFinding, SweepReport
 from foldbook.store import integrity, log
+from foldbook.store.database import SESSION_FAULTS
 from foldbook.store.loaded import Loaded
 from foldbook.store.repository import Repository
 from foldbook.store.work import Work
@@ -45,7 +46,7 @@ def sweep(
                 exclude = partial(_exclude, named=named)
                 findings, chosen = repository.command(candidate, exclude, reason=reason)
                 report.swept += len(chosen)
-        except (DamagedSession, IncompatibleLedger) as error:
+        except SESSION_FAULTS as error:
             report.errors.append(Problem.of(candidate, error))
             continue
         report.findings += [

@@ -13,6 +13,7 @@ from foldbook.dialects.base import (
 from foldbook.domain.values import Kind
 
 _OWN_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
+_OWN_ITEMS = ("reasoning", "compaction", "compaction_trigger", "item_reference", "program")
 _ARGUMENT_FIELDS = ("arguments", "input", "action", "actions", "operation")
 
 
@@ -21,10 +22,13 @@ class OpenAIResponses(Dialect):
     media_types = ("input_image", "input_file", "input_audio", "computer_screenshot")
 
     def claims(self, message: Json) -> bool:
-        return ("role" not in message and "type" in message) or has_block(message, _OWN_BLOCKS)
+        if "role" in message:
+            return has_block(message, _OWN_BLOCKS)
+        kind = text_of(message.get("type"))
+        return kind in _OWN_ITEMS or kind.endswith(("_call", "_output")) or kind.startswith("mcp_")
 
     def role(self, message: Json) -> str:
-        if "role" in message:
+        if "role" in message or message.get("type", "message") == "message":
             return super().role(message)
         return "tool" if _is_result(message) else "assistant"
 

@@ -19,6 +19,7 @@ TokenCounter = Callable[[Json], int]
 
 MAX_ID_LENGTH = 1024
 
+_TITLE_LENGTH = 80
 _MESSAGE_TOKENS = 4
 _MEDIA_TOKENS = 1000  # about what the large providers charge for a screenshot
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -128,6 +129,18 @@ def plain_text(message: Json, dialect: Dialect) -> str:
         elif kind != "opaque" and text:
             lines.append(text)
     return "\n".join(lines)
+
+
+def opening(text: str, length: int) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text[: 20 * length].split())
+    return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
+def title_in(body: Body, dialect: Dialect) -> str:
+    """A title is some text, or the message that a session is known by."""
+    value = body.value()
+    return opening(plain_text(value, dialect), _TITLE_LENGTH) if type(value) is dict else str(value)
 
 
 def _unescaped(arguments: str) -> str:

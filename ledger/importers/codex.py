@@ -97,9 +97,9 @@ class _Player:
     def _say(self, item: Json) -> None:
         if item.get("type") == "ghost_snapshot":  # a checkpoint of the files, never sent
             return
-        if place := self._scribe.say(item):
-            if _is_prompt(item):
-                self._scribe.prompt(item)
+        is_prompt = _is_prompt(item)
+        if place := self._scribe.say(item, is_prompt=is_prompt):
+            if is_prompt:
                 self._turns.append(self._tree.tip)
                 self._prompts.add(place)
             self._tree.grow([place])

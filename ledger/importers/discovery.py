@@ -31,7 +31,12 @@ def find_files(
         if os.path.isdir(path):  # noqa: PTH112  # unlike Path's, this never raises
             found |= {file: False for file in _walk(path, report) if file not in found}
         elif not os.path.isfile(path):  # noqa: PTH113
-            notes.error("there is no such file or folder")
+            pipe = os.path.exists(path)  # noqa: PTH110
+            notes.error(
+                "it is a pipe, and an import reads twice"
+                if pipe
+                else "there is no such file or folder"
+            )
         elif is_ledger(path):
             notes.error("it is the ledger itself")
         else:
@@ -61,9 +66,17 @@ def sources_in(notes: Notes, stores: Stores, *, named: bool) -> Iterator[Source]
     elif opencode.recognises(value):
         yield opencode.source(notes, value)
     elif named:
-        raise InvalidInput("it is in no format that Foldbook imports" if magic else "it is empty")
+        raise InvalidInput(_why_not(head[0] if head else value) if magic else "it is empty")
     else:
         notes.skip(None, "it holds no conversation in a format that Foldbook imports")
+
+
+def _why_not(start: object) -> str:
+    if isinstance(start, dict) and "archivedAt" in start:
+        return "it holds billion-context's archived sessions, which Foldbook does not import"
+    if isinstance(start, list) or (isinstance(start, dict) and start.keys() & {"role", "messages"}):
+        return "it is no agent's transcript. A request body or a list of messages is for `record`"
+    return "it is in no format that Foldbook imports"
 
 
 def _first_records(path: Path) -> list[Json]:

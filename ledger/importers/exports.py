@@ -5,7 +5,13 @@ from itertools import groupby
 
 from foldbook.dialects import Json
 from foldbook.dialects.body import Body
-from foldbook.domain.errors import IncompatibleLedger, InvalidInput, Refused, StorageError
+from foldbook.domain.errors import (
+    DamagedSession,
+    IncompatibleLedger,
+    InvalidInput,
+    Refused,
+    StorageError,
+)
 from foldbook.domain.events import BodiesRedacted
 from foldbook.importers.sources import Notes, Source
 from foldbook.store import bodies, integrity, log, mapper, schema
@@ -83,7 +89,10 @@ class _Restorer:
             raise InvalidInput(f"session {session.id} is cut off after version {version}")
         work.finish()
         if work.new_events:
-            integrity.check(db, session.id)
+            try:
+                integrity.check(db, session.id)
+            except DamagedSession as damage:
+                raise InvalidInput(f"session {session.id} is not whole: {damage.problem}") from None
             _carry_bans(work)
 
 

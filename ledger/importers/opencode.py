@@ -73,10 +73,8 @@ class _Player:
         has_output = any(part.get("type") != "reasoning" for part in sent)
         if sent and info.get("error") and not (aborted and has_output):
             scribe.unsent(message, key)
-        elif sent and (place := scribe.say(message, key)):
+        elif sent and (place := scribe.say(message, key, is_prompt=info.get("role") == "user")):
             self._tree.grow([place])
-            if info.get("role") == "user":
-                scribe.prompt(message)
             for index, part in enumerate(sent):
                 if time := moment(object_at(part, "state", "time").get("compacted")):
                     heappush(self._prunings, (time, place, index))

@@ -68,11 +68,9 @@ class _Player:
     def _say(self, node: Node, message: Json) -> None:
         if message.get("stopReason") in ("error", "aborted") or message.get("excludeFromContext"):
             self._scribe.unsent(message)
-        elif place := self._scribe.say(message):
+        elif place := self._scribe.say(message, is_prompt=message.get("role") == "user"):
             node.places.append(place)
-            if message.get("role") == "user":
-                self._scribe.prompt(message)
-            elif message.get("role") == "system":
+            if message.get("role") == "system":
                 self._instructions.add(place)
 
     def _compact(self, node: Node, entry: Json) -> None:

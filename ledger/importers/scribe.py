@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable
 from foldbook import dialects
 from foldbook.commands.starting import describe
 from foldbook.dialects import Json
-from foldbook.dialects.reading import Parcel, as_summary, plain_text, read_at
+from foldbook.dialects.reading import Parcel, as_summary, read_at
 from foldbook.domain import runs
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 from foldbook.domain.events import BlockDeactivated
@@ -21,8 +21,6 @@ from foldbook.domain.values import TOP_TIER, Block, Message, RetireCause
 from foldbook.importers import mirroring
 from foldbook.importers.sources import Notes, Source, begin
 from foldbook.store.work import Work
-
-_TITLE_LENGTH = 80
 
 
 class Scribe:
@@ -37,7 +35,6 @@ class Scribe:
         self.compaction: Block | None = None
         self._work = work
         self._dialect = dialects.named(dialect)
-        self._first_prompt: str | None = None
         self._system: str | None = None
         self._cause: RetireCause = "rewound"
         self._twins: Counter[str] = Counter()
@@ -61,7 +58,9 @@ class Scribe:
     def system(self, text: object) -> None:
         self._system = text if isinstance(text, str) else None
 
-    def say(self, message: Json, key: str | None = None, before: int = 0) -> int | None:
+    def say(
+        self, message: Json, key: str | None = None, before: int = 0, *, is_prompt: bool = False
+    ) -> int | None:
         """A message joins the conversation. Without a key, its words and their count name it."""
         parcel = self.read(message)
         if parcel is None:
@@ -74,7 +73,12 @@ class Scribe:
             self._change(place, parcel, grown=True)
             self.bring_back([place])
             return place
+        if is_prompt and not self.title and not self._work.session.profile.title:
+            # The title is the first prompt itself. A shortened copy would escape a redaction.
+            self.profile["title"] = parcel.body.digest
         self._write()
+        if "title" in self.profile:
+            describe(self._work, title=self.profile.pop("title"))
         draft = self._work.keep_message(parcel)._replace(host_id=key)
         (recorded,) = self._work.run(record(self._work.session, [Arrival(draft, before)]))
         place = self._places[key] = recorded.number
@@ -87,15 +91,6 @@ class Scribe:
         """A message that is in the file, but that the host leaves out of its requests."""
         if place := self.say(message, key):
             self.drop([place], "removed")
-
-    def prompt(self, message: Json) -> None:
-        """The first prompt is the title of a session that has no other."""
-        if self._first_prompt is None:
-            words = plain_text(message, self._dialect)[: 10 * _TITLE_LENGTH].split()
-            # Whole words only: redaction could not find a secret that was cut in two.
-            while len(" ".join(words)) > _TITLE_LENGTH:
-                words.pop()
-            self._first_prompt = " ".join(words) or None
 
     def rewrite(self, place: int, message: Json) -> None:
         """The host changes a message where it stands."""
@@ -164,9 +159,7 @@ class Scribe:
         if not self._writing and runs.difference(self._told_live, self._seen):
             return "the ledger already has a later state of this session"
         self._write()
-        work, titled = self._work, self._work.session.profile.title
-        title = self.title or (None if titled else self._first_prompt)
-        describe(work, title=work.keep_text(title), **self.profile)
+        describe(self._work, title=self._work.keep_text(self.title), **self.profile)
         return None
 
     def _note_place(self, message: Message) -> None:
@@ -187,7 +180,7 @@ class Scribe:
             self._writing = True
             if not work.session.version:
                 title, system = work.keep_text(self.title), work.keep_text(self._system)
-                describe(work, title=title, system=system, **self.profile)
+                describe(work, **{"title": title, "system": system} | self.profile)
         if self.live != self._told_live:
             gone = runs.difference(self._told_live, self.live)
             mirroring.move(work, gone, runs.difference(self.live, self._told_live), self._cause)

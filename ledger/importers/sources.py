@@ -9,7 +9,7 @@ from typing import NamedTuple
 from foldbook import files
 from foldbook.dialects import Json
 from foldbook.dialects.reading import name
-from foldbook.domain.errors import LedgerError, Refused, StorageError
+from foldbook.domain.errors import DamagedSession, LedgerError, Refused, StorageError
 from foldbook.domain.state import State, evolve
 from foldbook.domain.values import Message
 from foldbook.progress import Progress, no_progress
@@ -50,6 +50,8 @@ class Notes:
             yield
         except StorageError:
             raise  # no other file would fare better
+        except DamagedSession as error:
+            self.error(f"in this ledger, {error} Remove it before importing it again", session_id)
         except LedgerError as error:
             self.error(str(error), session_id)
 

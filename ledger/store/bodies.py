@@ -8,7 +8,7 @@ import zstandard
 
 from foldbook.dialects.body import MAX_BODY_BYTES, Body, digest_of
 from foldbook.domain.values import Digest
-from foldbook.store.database import Database
+from foldbook.store.database import CorruptPage, Database
 
 # Reading one body unpacks its neighbours too, so packs stay small.
 _PACK_BYTES = 64 * 1024
@@ -86,11 +86,20 @@ def locate(db: Database, digests: Sequence[Digest]) -> dict[int, list[tuple[Dige
 def packs(db: Database, ids: Sequence[int] | None = None) -> Iterator[tuple[int, bytes]]:
     """Packs as lines of JSON: all of them, or those named. An unreadable one is empty."""
     if ids is None:
-        ids = [pack for (pack,) in db.rows("SELECT id FROM packs ORDER BY id")]
+        # Ids only grow, and listing them would read as much as the packs themselves.
+        ((first, last),) = db.rows(
+            "SELECT (SELECT min(id) FROM packs), (SELECT max(id) FROM packs)"
+        )
+        ids = range(first or 1, (last or 0) + 1)
     for start in range(0, len(ids), _PACKS_PER_QUERY):
         batch = ids[start : start + _PACKS_PER_QUERY]
-        for pack, data in db.rows_in("SELECT id, data FROM packs WHERE id IN", batch):
-            yield pack, _unpack(data)
+        try:
+            found = list(db.rows_in("SELECT id, data FROM packs WHERE id IN", batch))
+        except CorruptPage:
+            for pack in batch if len(batch) > 1 else ():
+                yield from packs(db, [pack])
+        else:
+            yield from ((pack, _unpack(data)) for pack, data in found)
 
 
 def ban(db: Database, stand_ins: Mapping[str, Digest]) -> None:

@@ -9,7 +9,7 @@ from zstandard import ZstdError
 from foldbook import dialects
 from foldbook.arguments import When, to_datetime, to_microseconds
 from foldbook.dialects.body import Body
-from foldbook.dialects.reading import plain_text
+from foldbook.dialects.reading import plain_text, title_in
 from foldbook.domain.errors import DamagedSession, InvalidInput, UnknownVersion
 from foldbook.domain.events import MessagesRecorded, MessagesRestored, MessagesRetired, Stamped
 from foldbook.domain.session import Session
@@ -124,6 +124,11 @@ class Loaded:
     def texts_of(self, items: Iterable[Item]) -> list[str]:
         dialect = self.dialect
         return [plain_text(body.value(), dialect) for body in self.bodies_of(items)]
+
+    @property
+    def title(self) -> str | None:
+        digest = self.session.profile.title
+        return title_in(self.bodies([digest])[0], self.dialect) if digest else None
 
     def text(self, digest: Digest | None) -> str | None:
         return None if digest is None else str(self.bodies([digest])[0].value())

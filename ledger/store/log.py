@@ -11,7 +11,7 @@ from foldbook.domain.errors import DamagedSession
 from foldbook.domain.events import Stamped
 from foldbook.domain.values import Digest
 from foldbook.store import mapper
-from foldbook.store.database import Database
+from foldbook.store.database import CorruptPage, Database
 
 _PAGE = 256
 
@@ -93,4 +93,8 @@ def session_ids(db: Database) -> list[str]:
         "SELECT id FROM ids WHERE id IS NOT NULL UNION SELECT session FROM catalogue"
     )
     with db.reading():
-        return sorted(session_id for (session_id,) in db.rows(sql))
+        try:
+            found = db.rows(sql)
+        except CorruptPage:
+            found = db.rows("SELECT session FROM catalogue")
+    return sorted(session_id for (session_id,) in found)

@@ -20,7 +20,7 @@ from eventsourcing.sqlite import (
 
 from foldbook.domain.errors import IncompatibleLedger, NoLedger, StorageError
 from foldbook.projections.tables import Row
-from foldbook.store.database import Current, Database
+from foldbook.store.database import CorruptPage, Current, Database
 
 # SQLite's own waiting backs off to 100 ms, at which a busy writer starves the others.
 # So it waits only this long, and we ask again at once.
@@ -39,16 +39,22 @@ class _Pool(SQLiteConnectionPool):
 class _Datastore(SQLiteDatastore):
     """Lets eventsourcing's recorders work inside the transaction that this thread has open."""
 
-    def __init__(self, uri: str, current: Current) -> None:
+    def __init__(
+        self, uri: str, current: Current, translated: Callable[[Exception], Exception]
+    ) -> None:
         super().__init__(uri, originator_id_type="text")
         self.pool = _Pool(db_name=uri, pool_size=4, max_overflow=10_000)
         self._current = current
+        self._translated = translated
 
     @contextmanager
     def transaction(self, *, commit: bool) -> Iterator[SQLiteCursor]:
         cursor = self._current.connection.cursor()
         cursor.row_factory = sqlite3.Row
-        yield SQLiteCursor(cursor)
+        try:
+            yield SQLiteCursor(cursor)
+        except sqlite3.Error as error:
+            raise self._translated(error) from error
 
 
 class SQLite(Database):
@@ -72,7 +78,7 @@ class SQLite(Database):
             raise StorageError(f"cannot open the ledger at {path}: {cause}.") from error
         self._path = path.resolve()
         self._writer = threading.Lock()
-        self._datastore = _Datastore(self._uri, self.current)
+        self._datastore = _Datastore(self._uri, self.current, self._translated)
         self.events = SQLiteAggregateRecorder(self._datastore)
         self.snapshots = SQLiteAggregateRecorder(self._datastore, "snapshots")
 
@@ -90,7 +96,8 @@ class SQLite(Database):
                         connection.execute("BEGIN")
                         _patiently(connection.execute, "PRAGMA schema_version")
                     yield connection
-                    _patiently(connection.execute, "COMMIT")
+                    if writes:
+                        _patiently(connection.execute, "COMMIT")
                 finally:
                     if connection.in_transaction:
                         connection.rollback()
@@ -102,7 +109,10 @@ class SQLite(Database):
         return str(path.resolve()) in (f"{self._path}{end}" for end in ("", "-wal", "-shm"))
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
-        rows: list[Row] = self.current.connection.execute(sql, parameters).fetchall()
+        try:
+            rows: list[Row] = self.current.connection.execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise self._translated(error) from error
         return rows
 
     def write_rows(self, sql: str, rows: Iterable[Row]) -> None:
@@ -148,7 +158,12 @@ class SQLite(Database):
             raise self._translated(error) from error
 
     def _translated(self, error: Exception) -> Exception:
-        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_CORRUPT:
+            return CorruptPage(
+                f"{self.location} has a corrupt page. Export the rest to a new ledger."
+            )
+        if code == sqlite3.SQLITE_NOTADB:
             return IncompatibleLedger(f"{self.location} is not a Foldbook ledger, nor a database.")
         return StorageError(f"the ledger at {self.location} failed: {error}.")
 

@@ -3,14 +3,15 @@
 import json
 from collections.abc import Sequence
 from itertools import islice
+from pathlib import Path
 from typing import IO
 
-from foldbook.domain.errors import DamagedSession, IncompatibleLedger
+from foldbook import files
 from foldbook.domain.values import Digest
 from foldbook.progress import Progress, tracked
 from foldbook.results import Head, Problem, VerifyReport
 from foldbook.store import integrity, log, mapper, schema
-from foldbook.store.database import Database
+from foldbook.store.database import SESSION_FAULTS, Database
 from foldbook.store.loaded import Loaded
 
 _EVENTS_PER_READ = 32
@@ -24,7 +25,7 @@ def export(db: Database, named: Sequence[str], out: IO[str], progress: Progress)
         for name in tracked(progress, "Exporting", named or log.session_ids(db)):
             try:
                 loaded = integrity.check(db, name).loaded
-            except (DamagedSession, IncompatibleLedger) as error:
+            except SESSION_FAULTS as error:
                 report.errors.append(Problem.of(name, error))
                 continue
             head = Head(name, loaded.session.version, loaded.head.hex())
@@ -33,6 +34,25 @@ def export(db: Database, named: Sequence[str], out: IO[str], progress: Progress)
             report.sessions.append(head)
         _write(out, type="end", sessions=len(report.sessions))
     report.ok = not report.errors
+    return report
+
+
+def export_to_file(
+    db: Database, named: Sequence[str], path: Path, progress: Progress
+) -> VerifyReport:
+    """An earlier export may be the last good copy of a damaged session, so it then stays."""
+
+    def destination() -> Path:
+        if report.ok or not path.exists():
+            return path
+        beside = path.with_name(f"{path.name}.partial")
+        report.errors.append(
+            Problem(f"{path} stays as it was. The other sessions are in {beside}.")
+        )
+        return beside
+
+    with files.replacing(path, destination) as out:
+        report = export(db, named, out, progress)
     return report
 
 

@@ -1,10 +1,10 @@
 """Rebuilding projections from events: on request, and when a release has changed them."""
 
-from foldbook.domain.errors import DamagedSession, IncompatibleLedger
+from foldbook.domain.errors import DamagedSession
 from foldbook.progress import Progress, tracked
 from foldbook.results import Drift, Problem, RebuildReport
 from foldbook.store import integrity, log, schema
-from foldbook.store.database import Database
+from foldbook.store.database import SESSION_FAULTS, Database
 from foldbook.store.replaying import Replayed
 
 
@@ -24,7 +24,7 @@ def rebuild(
                 else:
                     replayed = Replayed(db, name, accept_loss=accept_loss).run()
                 drifted = replayed.drift() if check else replayed.write()
-            except (DamagedSession, IncompatibleLedger) as error:
+            except SESSION_FAULTS as error:
                 report.errors.append(Problem.of(name, error))
                 if isinstance(error, DamagedSession) and not check:
                     integrity.quarantine(db, name, error)

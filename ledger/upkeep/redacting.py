@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from foldbook.dialects.body import Body
 from foldbook.dialects.summaries import summary_text
 from foldbook.domain import events
-from foldbook.domain.errors import DamagedSession, IncompatibleLedger, InvalidInput
+from foldbook.domain.errors import InvalidInput
 from foldbook.domain.refs import look_up, name_of
 from foldbook.domain.values import Block, Digest
 from foldbook.results import Occurrence, Problem, RedactReport
 from foldbook.store import bodies, log, mapper
-from foldbook.store.database import Database
+from foldbook.store.database import SESSION_FAULTS, Database
 from foldbook.store.loaded import Loaded
 from foldbook.store.redactions import bans, redaction
 from foldbook.store.repository import Repository
@@ -71,13 +71,6 @@ def redact_ref(
         if isinstance(item, Block):
             for body in loaded.bodies([d for d in (item.topic, item.kept_text) if d]):
                 plan.add(body, MARK)
-        # An import may have made the title out of this message's first words.
-        title, words = (
-            loaded.session.profile.title,
-            " ".join("".join(loaded.texts_of([item])).split()),
-        )
-        if title and words.startswith(loaded.text(title) or MARK):
-            plan.add(loaded.bodies([title])[0], MARK)
         raws = [old.raw for old, _ in plan.swaps.values()]
         plan.packs = {p for p, data in bodies.packs(repository.db) if any(r in data for r in raws)}
         return plan
@@ -105,7 +98,7 @@ def _redact(
                         work.keep(plan.swaps[digest][1])
                     work.emit(redaction(plan.swaps[digest] for digest in held))
                     work.finish()
-            except (DamagedSession, IncompatibleLedger) as error:
+            except SESSION_FAULTS as error:
                 # A leak is worse than more damage, so its bodies are erased all the same.
                 report.errors.append(Problem.of(session_id, error))
         if fix:

@@ -19,9 +19,18 @@ _CONTENT_FIELDS = frozenset(
 
 
 def spellings(secret: str) -> list[str]:
-    """The secret, and the forms that it takes inside tool arguments, which are JSON in a string."""
-    escaped = (json.dumps(secret, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False))
-    return list(dict.fromkeys([*escaped, secret, json.dumps(secret)[1:-1].replace("/", "\\/")]))
+    """The secret with either line ending, and as tool arguments have it: as JSON in a string."""
+    unix = secret.replace("\r\n", "\n")
+    forms = []
+    for text in (secret, unix, unix.replace("\n", "\r\n")):
+        escaped = json.dumps(text)[1:-1]
+        forms += [
+            escaped,
+            escaped.replace("/", "\\/"),
+            json.dumps(text, ensure_ascii=False)[1:-1],
+            text,
+        ]
+    return list(dict.fromkeys(forms))
 
 
 def without(value: Any, forms: list[str]) -> Any:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from foldbook.domain.errors import DamagedSession, IncompatibleLedger, InvalidInput, StorageError
+from foldbook.domain.errors import DamagedSession, InvalidInput, StorageError
 from foldbook.progress import Progress, tracked
 from foldbook.results import Head, Problem, VerifyReport
 from foldbook.store import integrity, log
-from foldbook.store.database import Database
+from foldbook.store.database import SESSION_FAULTS, Database
 
 
 def verify(
@@ -23,7 +23,7 @@ def verify(
             was_quarantined = name in integrity.quarantined(db)
             try:
                 _verify(db, name, kept.get(name), report)
-            except (DamagedSession, IncompatibleLedger) as error:
+            except SESSION_FAULTS as error:
                 report.errors.append(Problem.of(name, error))
                 damage = error if isinstance(error, DamagedSession) else None
         if was_quarantined != bool(damage):

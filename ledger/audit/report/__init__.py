@@ -99,7 +99,7 @@ def _data(repository: Repository, session_id: str) -> dict[str, Any]:
 
 def _heading(loaded: Loaded) -> dict[str, Any]:
     profile = loaded.session.profile
-    return {"id": loaded.session.id, "title": loaded.text(profile.title), "source": profile.source}
+    return {"id": loaded.session.id, "title": loaded.title, "source": profile.source}
 
 
 def _source(text: str) -> str:

@@ -10,7 +10,7 @@ const SHAPES = {
   sweep: "m-5 0a5 5 0 1 0 10 0a5 5 0 1 0 -10 0",
 };
 
-let version = steps.length;
+let version = steps.findLastIndex((step) => step.added.length || step.removed.length) + 1 || steps.length;
 let view = [];
 
 const count = (n) => n.toLocaleString("en");

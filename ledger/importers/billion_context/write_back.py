@@ -46,7 +46,7 @@ def write_back(repository: Repository, path: Path, *, fix: bool) -> WriteBackRep
     except InvalidInput as error:
         raise InvalidInput(f"cannot write back to {path}: {error}.") from None
     report.changes = [
-        ExclusionChange(session_id, decision.host_id, "add" if decision.entry else "remove")
+        ExclusionChange(session_id, decision.host_id, "exclude" if decision.entry else "restore")
         for session_id, due in decisions.items()
         for decision in due
     ]

@@ -135,9 +135,8 @@ class Player:
         if record.get("isCompactSummary") and self._boundary:
             return self._begin(line, record, self._boundary[0], summary=message)
         self._begin(line, record, parent)
-        if not (record.get("isMeta") or _first_text(content).startswith(_NOT_TYPED)):
-            self._scribe.prompt(message)
-        place = self._scribe.say(message, uuid)
+        typed = not (record.get("isMeta") or _first_text(content).startswith(_NOT_TYPED))
+        place = self._scribe.say(message, uuid, is_prompt=typed)
         self._said[uuid] = self._tree.grow([place] if place else [])
         return self._said[uuid]
 

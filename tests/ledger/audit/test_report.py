@@ -46,6 +46,7 @@ def test_the_keyboard_steps_through_every_version(ledger, open_report):
     story = tell_everything(ledger)
     page = open_report(story)
 
+    page.locator("#slider").press("End")
     for step in reversed(list(story.replay())):
         assert shown(page) == refs(story.view(at=step.version))
         assert page.text_content("#sentence") == step.text

@@ -250,8 +250,8 @@ def test_write_back_merges_sweeps_removes_unsweeps_and_changes_nothing_else(ledg
     files, before = contents(store), dump(store / "index.db")
 
     assert [(c.session, c.action) for c in ledger.write_back(store).changes] == [
-        ("swept", "add"),
-        ("unswept", "remove"),
+        ("swept", "exclude"),
+        ("unswept", "restore"),
     ]
     assert contents(store) == files
     report = ledger.write_back(store, fix=True)
