@@ -3,13 +3,14 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import compress, count
+from itertools import compress, count, islice
 from operator import ne
 
 Keys = Sequence[Hashable]
 Match = tuple[int, int, int]  # where it starts in the old and in the new sequence, and its length
 
 _MAX_DEPTH = 4
+_WINDOWS_TRIED = 8
 
 
 def align(old: Keys, new: Keys) -> list[Match]:
@@ -24,18 +25,19 @@ def align(old: Keys, new: Keys) -> list[Match]:
     return matches
 
 
-def prefer_truncation(old: Keys, new: Keys, matches: list[Match], lead: int) -> list[Match]:
-    """Reads a sliding window as one cut after the first `lead` keys, when that fits as well.
+def prefer_truncation(old: Keys, new: Keys, matches: list[Match]) -> list[Match]:
+    """Reads the new sequence as the end of the old one and more, when that fits as well.
 
-    A window that happens to start with the same words as the old history would otherwise
-    look like a removal from the middle.
+    A sliding window that happens to start with the same words as the old history would
+    otherwise look like a removal from the middle.
     """
-    if len(matches) < 2:
-        return matches
-    i, j, length = matches[-1]
-    start = i - (j - lead)
-    if i + length == len(old) and start > lead and old[start:i] == new[lead:j]:
-        return [(0, 0, lead)] * bool(lead) + [(start, lead, len(old) - start)]
+    matched = sum(length for _, _, length in matches)
+    shortest = max(1, matched + (len(matches) == 1))
+    lengths = range(min(len(old), len(new)), shortest - 1, -1)
+    fitting = (n for n in lengths if old[-1] == new[n - 1] and old[-n] == new[0])
+    for length in islice(fitting, _WINDOWS_TRIED):
+        if old[-length:] == new[:length]:
+            return [(len(old) - length, 0, length)]
     return matches
 
 
@@ -86,17 +88,24 @@ def _anchors(old: Keys, new: Keys) -> list[tuple[int, int]]:
 
 def _align_twins(old: Keys, new: Keys) -> list[Match]:
     """With no unique key to go by: the better of staying in position and taking the next equal."""
+    earliest = _next_equal(old, new)
+    if len(earliest) == len(old):  # nothing is lost, and conversations grow at the end
+        return earliest
     suffix = shared_prefix(old[::-1], new[::-1])
     tail = (len(old) - suffix, len(new) - suffix, suffix)
     old, new = old[: tail[0]], new[: tail[1]]
     in_position = [(k, k, 1) for k, (a, b) in enumerate(zip(old, new, strict=False)) if a == b]
+    return [*max(in_position, _next_equal(old, new) if suffix else earliest, key=len), tail]
+
+
+def _next_equal(old: Keys, new: Keys) -> list[Match]:
     where: dict[Hashable, list[int]] = defaultdict(list)
     for a, key in enumerate(old):
         where[key].append(a)
-    next_equal: list[Match] = []
+    matches: list[Match] = []
     for b, key in enumerate(new):
         options = where.get(key, [])
-        index = bisect_left(options, next_equal[-1][0] + 1 if next_equal else 0)
+        index = bisect_left(options, matches[-1][0] + 1 if matches else 0)
         if index < len(options):
-            next_equal.append((options[index], b, 1))
-    return [*max(in_position, next_equal, key=len), tail]
+            matches.append((options[index], b, 1))
+    return matches

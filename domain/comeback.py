@@ -2,16 +2,19 @@
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from foldbook.domain import refs, runs
 from foldbook.domain.order import END
+from foldbook.domain.runs import Run
 from foldbook.domain.session import Session
 from foldbook.domain.values import Draft, Message
 
 # After these, the conversation went another way, so a message belongs only right after the one
 # it followed. After any other cause, its neighbours may have left one by one.
 _BRANCHING = ("edited", "rewound")
+_PROBE = 128
 
 
 class Comeback(NamedTuple):
@@ -35,10 +38,10 @@ def come_back(session: Session, drafts: Sequence[Draft], low: int, high: int) ->
         if run[0] <= run[1]
         for part in runs.difference((run,), session.live)
     ]
-    retirements = session.archive.retirements(runs.merged(gap)) if gap else {}
-    places = [place for place in runs.numbers(gap) if place in retirements]
-    if not places:
+    if not gap or not _any_near_its_ends(session, gap, drafts):
         return Comeback([], [])
+    retirements = session.archive.retirements(runs.merged(gap))
+    places = [place for place in runs.numbers(gap) if place in retirements]
     holders = session.messages_at((place, place) for place in places)
     forms = dict(
         zip(places, zip(holders, session.archive.messages(places), strict=True), strict=True)
@@ -66,6 +69,8 @@ def come_back(session: Session, drafts: Sequence[Draft], low: int, high: int) ->
                 place = options.popleft()
                 if order.rank(place) > low and retirements[place].followed not in still_retired:
                     found = form_of(place, draft)
+        if not found and (neighbour := order.place_at(low + 1)) in forms:
+            found = form_of(neighbour, draft)  # as it first stood, whatever it followed last
         if not found:
             break
         leading.append(found)
@@ -81,3 +86,12 @@ def come_back(session: Session, drafts: Sequence[Draft], low: int, high: int) ->
                 break
             trailing.append(form)
     return Comeback(leading, trailing[::-1])
+
+
+def _any_near_its_ends(session: Session, gap: list[Run], drafts: Sequence[Draft]) -> bool:
+    """Spares a turn from reading all that was ever retired, when nothing suggests a return."""
+    backwards = (place for first, last in reversed(gap) for place in range(last, first - 1, -1))
+    near = {*islice(runs.numbers(gap), _PROBE), *islice(backwards, _PROBE)}
+    messages = session.archive.messages(list(near)) + session.messages_at(runs.of(near))
+    words = {session.identity(message.fingerprint) for message in messages}
+    return any(session.identity(draft.fingerprint) in words for draft in drafts)

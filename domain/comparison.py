@@ -6,11 +6,14 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from foldbook.domain import runs
-from foldbook.domain.alignment import Match, align, prefer_truncation
+from foldbook.domain.alignment import Match, align, prefer_truncation, shared_prefix
 from foldbook.domain.comeback import same_message
+from foldbook.domain.layout import hidden_by
 from foldbook.domain.order import END
 from foldbook.domain.session import Session
 from foldbook.domain.values import SYSTEM_ROLES, Block, Draft, Item, Message
+
+_LONGEST_SLIDE = 8
 
 
 class Difference(NamedTuple):
@@ -25,7 +28,7 @@ class Difference(NamedTuple):
 
 class Comparison(NamedTuple):
     differences: list[Difference]
-    rewritten: list[tuple[Message, int]]  # tool results, and where the history has them changed
+    rewritten: list[tuple[Message, int]]  # tool results and system prompts, with their new forms
     related: bool
 
 
@@ -33,12 +36,15 @@ def compare(session: Session, drafts: Sequence[Draft], blocks: Mapping[int, Bloc
     """`blocks` has the history's positions that hold one of the session's own summaries."""
     standing_in = {block.id: block for block in blocks.values() if block.hides}
     comparison = _compare(session, drafts, blocks, standing_in)
-    doubled = [b.id for b in standing_in.values() if _also_sent(session, b, drafts, comparison)]
+    doubled = [b for b in standing_in.values() if _also_sent(session, b, drafts, comparison)]
     if not doubled:
         return comparison
-    for block_id in doubled:
-        del standing_in[block_id]
-    return _compare(session, drafts, blocks, standing_in)
+    for block in doubled:
+        del standing_in[block.id]
+    other = _compare(session, drafts, blocks, standing_in)
+    covered = hidden_by(doubled)
+    lost = (message for difference in other.differences for message in difference.gone)
+    return comparison if any(runs.contains(covered, m.place) for m in lost) else other
 
 
 def _compare(
@@ -95,10 +101,13 @@ def _match(
     new_keys = list(map(key, drafts))
     for index, block in blocks.items():
         new_keys[index] = block.id
-    matches = align(old_keys, new_keys)
-    lead = len(list(takewhile(_is_system, old)))
-    if old_keys[:lead] == new_keys[:lead]:
-        matches = prefer_truncation(old_keys, new_keys, matches, lead)
+    # System prompts change often, and must not cost the rest its common start.
+    lead = _leading_system(old)
+    lead = lead if lead == _leading_system(drafts) else min(lead, shared_prefix(old_keys, new_keys))
+    rest = (old_keys[lead:], new_keys[lead:])
+    matches = align(old_keys[:lead], new_keys[:lead])
+    matches += [(i + lead, j + lead, n) for i, j, n in prefer_truncation(*rest, align(*rest))]
+    _slide_to_turns(old, old_keys, matches)
     if not sent_ids:
         return matches
     return [
@@ -109,16 +118,35 @@ def _match(
     ]
 
 
+def _slide_to_turns(old: Sequence[Item], keys: Sequence[Hashable], matches: list[Match]) -> None:
+    """Where twins leave it open what a host removed, takes it to be whole turns."""
+    for index in range(len(matches) - 1):
+        (i, j, length), (next_i, next_j, next_length) = matches[index : index + 2]
+        start = i + length
+        if j + length != next_j or start == next_i:
+            continue
+        for shift in range(min(length, _LONGEST_SLIDE)):
+            if old[start - shift].role == "user":
+                matches[index] = (i, j, length - shift)
+                matches[index + 1] = (next_i - shift, next_j - shift, next_length + shift)
+                break
+            if keys[start - shift - 1] != keys[next_i - shift - 1]:
+                break
+
+
 def _with_rewrites(
     old: Sequence[Item], drafts: Sequence[Draft], matches: list[Match]
 ) -> Iterator[tuple[int, int, int, bool]]:
-    """The matches, an empty one at the end, and between them the results that only changed."""
+    """The matches, an empty one at the end, and between them what was rewritten in place."""
     done_old = done_new = 0
     for i, j, length in [*matches, (len(old), len(drafts), 0)]:
         if i > done_old and j > done_new:
             gone, new = old[done_old:i], drafts[done_new:j]
             lost_calls = {c for m in gone if isinstance(m, Message) for c, _ in m.calls}
             keys = [[_result_key(m, lost_calls) for m in side] for side in (gone, new)]
+            if done_old == done_new < _leading_system(old):
+                for k in range(min(_leading_system(gone), _leading_system(new))):
+                    keys[0][k] = keys[1][k] = k
             for a, b, count in align(*keys):
                 yield from ((done_old + a + k, done_new + b + k, 1, True) for k in range(count))
         yield i, j, length, False
@@ -137,8 +165,8 @@ def _also_sent(
     """Whether the history holds a block's originals as well as its summary."""
     places = runs.intersection(block.covers, session.live)
     size = runs.count(places)
-    # At the very end, the same words are more likely being said again.
-    inner = [d.new for d in comparison.differences if d.high != END and len(d.new) >= size > 0]
+    # A single message, or any at the very end, is more likely being said again.
+    inner = [d.new for d in comparison.differences if d.high != END and len(d.new) >= size > 1]
     if not inner:
         return False
     originals = {session.identity(m.fingerprint) for m in session.messages_at(places)}
@@ -152,5 +180,9 @@ def _last_rank(session: Session, item: Item) -> int:
     return session.order.span(present)[1] if present else session.order.rank(item.anchor)
 
 
-def _is_system(item: Item) -> bool:
-    return isinstance(item, Message) and item.role in SYSTEM_ROLES
+def _leading_system(items: Sequence[Item | Draft]) -> int:
+    return len(list(takewhile(_is_system, items)))
+
+
+def _is_system(item: Item | Draft) -> bool:
+    return not isinstance(item, Block) and item.role in SYSTEM_ROLES

@@ -65,6 +65,7 @@ def fold(
         spared=uncovered_inside(session, covers),
         children=tuple(child.id for child in children),
         open_calls=selection.open_calls + tuple(c for b in children for c in b.open_calls),
+        written_at=session.last_number if session.profile.ref_capacity else 0,
         origin=session.id,
     )
     yield BlockCommitted(block=block)

@@ -7,10 +7,10 @@ from foldbook.domain.errors import Refused
 from foldbook.domain.events import BlockDeactivated, BlockReactivated, Decision
 from foldbook.domain.exchanges import is_protected
 from foldbook.domain.folding import uncovered_inside
-from foldbook.domain.refs import name_of
+from foldbook.domain.refs import name_of, spell
 from foldbook.domain.runs import Runs
 from foldbook.domain.session import Session
-from foldbook.domain.values import SYSTEM_ROLES, Block, BlockRecord, OffCause
+from foldbook.domain.values import SYSTEM_ROLES, Block, BlockRecord, Message, OffCause
 
 
 def deactivate(
@@ -146,14 +146,26 @@ def _obstacle(session: Session, block: Block, *, whole: bool) -> str | None:
         return f"{rival.id} is in its way"
     if intruders := _intruders(session, block):
         return f"{name_of(session.message_at(intruders[0][0]))} now stands inside its range"
-    for item in session.view if block.hides else ():
-        if isinstance(item, Block):
-            continue
-        if runs.contains(block.covers, item.place):
-            if block.origin and is_protected(session, item):
-                return f"{name_of(item)} is protected"
-        elif any(call_id in block.open_calls for call_id in item.answers):
+    if reissued := _reissued(session, block):
+        return f"{spell(reissued)} has since been issued to another message"
+    for message in session.messages_at(block.covers) if block.hides and block.origin else ():
+        if is_protected(session, message) and session.is_live(message):
+            return f"{name_of(message)} is protected"
+    for item in session.view if block.open_calls else ():
+        if isinstance(item, Message) and not set(item.answers).isdisjoint(block.open_calls):
             return f"{name_of(item)} answers a call that it would hide"
+    return None
+
+
+def _reissued(session: Session, block: Block) -> int | None:
+    """A ref that the block covers or cites, and that has come to mean something else."""
+    if not block.written_at or session.last_number <= (session.profile.ref_capacity or 0):
+        return None
+    meant = {message.ref: message.number for message in session.messages_at(block.covers)}
+    cited = runs.numbers(block.summary.cites if block.summary else ())
+    for ref, latest in (dict.fromkeys(cited, block.written_at) | meant).items():
+        if (session.archive.number_of(ref) or 0) > latest:
+            return ref
     return None
 
 

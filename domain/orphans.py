@@ -52,7 +52,10 @@ def _judge(block: Block, held: Collection[str], *, complete: bool) -> Finding:
     elif overlap:
         verdict, reason = "doubtful", "only a few of its messages are in this session"
     elif block.vouched:
-        verdict, reason = "doubtful", "its ids are those of this session under another id scheme"
+        verdict, reason = (
+            "doubtful",
+            "its ids fit this session under another id scheme, or its parent",
+        )
     elif not held:
         verdict, reason = "unprovable", "the session has no transcript to compare it with"
     elif not complete:

@@ -132,6 +132,10 @@ class Session(State):
             raise UnknownBlock(self.id, block_id)
         return record
 
+    def state_of(self, block: Block) -> BlockState | None:
+        record = self.archive.block(block.id)
+        return record.state if record else None
+
     def children_of(self, block: Block) -> list[Block]:
         return [record.block for record in map(self.archive.block, block.children) if record]
 

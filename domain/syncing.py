@@ -12,7 +12,6 @@ from foldbook.domain.events import Decision, MessagesRestored
 from foldbook.domain.lifecycle import settle
 from foldbook.domain.order import END
 from foldbook.domain.recording import Arrival, late_answers, record, retirement
-from foldbook.domain.runs import Runs
 from foldbook.domain.session import Session
 from foldbook.domain.values import SYSTEM_ROLES, Block, Draft, Message, OffCause, RetireCause
 
@@ -28,14 +27,6 @@ class Changes:
     recorded: list[Message] = field(default_factory=list)
     retired: list[Message] = field(default_factory=list)
     restored: list[Message] = field(default_factory=list)
-
-
-def own_summary(session: Session, block_id: str, draft: Draft) -> Block | None:
-    """The block, in whatever state, if `draft` is the summary that the view showed for it."""
-    record = session.archive.block(block_id)
-    summary = record.block.summary if record else None
-    same = summary and session.identity(summary.fingerprint) == session.identity(draft.fingerprint)
-    return record.block if record and same else None
 
 
 def sync(
@@ -58,7 +49,13 @@ def sync(
         tail = Difference([], list(range(known, len(drafts))), last_live, END, at_head=False)
         comparison = Comparison([tail], [], related=True)
     else:
-        changes.restored = yield from _restore_summarised(session, summaries.values())
+        # A summary whose messages cannot come back is kept as the message that it now is.
+        missing = {index: _missing_under(session, block) for index, block in summaries.items()}
+        summaries = {i: b for i, b in summaries.items() if refs.still_own_refs(session, missing[i])}
+        changes.restored = list({message for index in summaries for message in missing[index]})
+        if changes.restored:
+            changes.restored.sort()
+            yield _restoration(session, changes.restored)
         comparison = compare(session, drafts, summaries)
         if returned := _return_of_a_stretch(session, comparison, drafts):
             yield _restoration(session, returned)
@@ -93,23 +90,28 @@ def sync(
     if returning:
         yield _restoration(session, returning)
         changes.restored += returning
+    gone = runs.of(place for places in leaving.values() for place in places)
+    truncated = runs.of(leaving.get("truncated", ()))
+    if gone:  # first, since a block that goes releases refs
+        yield from settle(session, taken_back=runs.difference(gone, truncated), truncated=truncated)
     stale = {message.ref for message in changes.retired}
     arrivals = [Arrival(keep(index, stale), *where) for index, *where in sorted(placed)]
     changes.recorded = yield from record(session, arrivals)
-    yield from _settle(session, changes, leaving)
+    yield from _settle_arrivals(session, changes, anything_taken_back=gone != truncated)
     return changes
 
 
-def _restore_summarised(session: Session, blocks: Collection[Block]) -> Decision[list[Message]]:
-    """A summary that comes back after it was dropped brings back what it stood for."""
-    dropped = [b for b in blocks if b.id not in session.blocks and b.id not in session.excluded]
-    detached = [b for b in dropped if not runs.intersection(b.covers, session.live) and b.hides]
-    messages = session.messages_at(runs.merged(run for b in detached for run in b.covers))
-    messages = [message for message in messages if message.body]
-    if not messages or not refs.still_own_refs(session, messages):
+def _missing_under(session: Session, block: Block) -> list[Message]:
+    """What a summary brings back with it, when its messages had left the conversation."""
+    missing = runs.difference(block.covers, session.live)
+    if not missing or not block.hides or block.id in session.blocks or block.id in session.excluded:
         return []
-    yield _restoration(session, messages)
-    return messages
+    # The host cannot know what was retired by hand, and a block outlives truncation.
+    staying: tuple[str, ...] = ("manual", "truncated") if missing != block.covers else ()
+    if staying and session.state_of(block) in ("edited", "detached"):
+        staying = ("manual",)
+    retirements = session.archive.retirements(missing).items()
+    return session.messages_at(runs.of(p for p, how in retirements if how.cause not in staying))
 
 
 def _return_of_a_stretch(
@@ -172,22 +174,15 @@ def _place(
     return leading + trailing, new[len(leading) : len(new) - len(trailing)], before
 
 
-def _settle(
-    session: Session, changes: Changes, leaving: Mapping[RetireCause, list[int]]
+def _settle_arrivals(
+    session: Session, changes: Changes, anything_taken_back: bool
 ) -> Decision[None]:
-    inserted = [message.place for message in changes.recorded if message.before]
+    arrived = [m.place for m in changes.recorded if m.before] + [m.place for m in changes.restored]
     answered = late_answers(session, changes.recorded + changes.restored)
-    if not (leaving or inserted or answered or changes.restored):
-        return
-    truncated: Runs = runs.of(leaving.get("truncated", ()))
-    gone = runs.of(place for places in leaving.values() for place in places)
-    taken_back = runs.difference(gone, truncated)
-    may_return: tuple[OffCause, ...] = ("edited",) if taken_back else ()
-    yield from settle(
-        session,
-        taken_back=taken_back,
-        truncated=truncated,
-        arrived=runs.of(inserted + [message.place for message in changes.restored]),
-        answered=answered,
-        may_return=("edited", "detached") if changes.restored else may_return,
-    )
+    may_return: tuple[OffCause, ...] = ("edited",) if anything_taken_back else ()
+    if changes.restored:
+        may_return = ("edited", "detached")
+    if arrived or answered or may_return:
+        yield from settle(
+            session, arrived=runs.of(arrived), answered=answered, may_return=may_return
+        )

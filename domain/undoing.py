@@ -28,6 +28,8 @@ def last_deliberate(session: Session, newest_first: Iterable[Stamped]) -> int:
     for stamped in newest_first:
         if stamped.event.undoes:
             undone.add(stamped.event.undoes)
+        elif isinstance(stamped.event, events.SessionForked):
+            break  # what came before, the parent did
         elif is_deliberate(stamped.event) and stamped.version not in undone:
             return stamped.version
     raise Refused(f"session {session.id} has nothing to undo.")

@@ -87,6 +87,7 @@ class Block(Value):
     spared: Runs = ()  # places inside its range that it leaves in the view
     children: tuple[str, ...] = ()
     open_calls: tuple[str, ...] = ()  # covered calls that had no result
+    written_at: int = 0  # the last message number then, in a session that reissues refs
     origin: str | None = None  # the session that wrote it; None for imports
     adopted: bool = False  # brought in from `origin`, rather than written here or inherited
     hides: bool = True  # False for an import that is not shown to be the session's own
@@ -117,6 +118,7 @@ class Profile(Value):
     parent: str | None = None
     fork_point: int | None = None
     complete: bool = True  # the ledger holds every message that the conversation ever had
+    gaps_seen: bool = False  # its source has shown gaps, of which it may later lose the signs
     protected_tools: tuple[str, ...] = ()
     ref_capacity: int | None = None
     cache_hints: int = 4  # how many cache markers a view may carry

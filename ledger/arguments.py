@@ -31,9 +31,9 @@ def checked_reason(reason: str | None) -> str | None:
     return checked_name("a reason", reason, MAX_REASON_LENGTH) if reason else None
 
 
-def as_list(names: str | Iterable[str]) -> list[str]:
+def as_list(names: str | Iterable[str] | None) -> list[str]:
     """One name or several, where a lone string would otherwise be taken letter by letter."""
-    return [names] if isinstance(names, str) else list(names)
+    return [names] if isinstance(names, str) else list(names or ())
 
 
 def to_microseconds(moment: datetime) -> int:

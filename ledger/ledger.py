@@ -99,6 +99,8 @@ class Ledger:
     ) -> Session:
         """Opens a session, or starts it. Settings that are left out stay as they are."""
         settings = starting.checked_settings(dialect, protected_tools, ref_capacity, parent)
+        if not isinstance(title, str | None):
+            raise InvalidInput(f"a title is some text, not {title!r:.40}.")
         with suppress(UnknownSession):
             profile = self._repository.query(checked_id(session_id), starting.profile_of)
             if starting.is_described(profile, title, settings):
@@ -205,7 +207,12 @@ class Ledger:
         """Imports files and folders, recognising their format. Sources are only read."""
         from foldbook.importers import import_paths  # most programs never need them
 
-        return import_paths(self._repository, [Path(p).expanduser() for p in paths], self._progress)
+        report = import_paths(
+            self._repository, [Path(p).expanduser() for p in paths], self._progress
+        )
+        restored = [s.id for s in report.sessions if s.source == "foldbook"]
+        report.errors += redacting.carry_over(self._repository, restored)
+        return report
 
     def export(self, to: PathLike | IO[str], sessions: Iterable[str] = ()) -> VerifyReport:
         """Writes sessions, or all, as JSON Lines that `import_paths` reads back."""

@@ -10,7 +10,7 @@ from foldbook.commands.history import message_list, read_message
 from foldbook.dialects.base import Json, Part
 from foldbook.domain.errors import InvalidInput, Refused, UnknownBlock
 from foldbook.domain.refs import parse
-from foldbook.results import Folded, Range
+from foldbook.results import BlockInfo, Folded, MessageInfo, Range
 
 if TYPE_CHECKING:
     from foldbook.session import Session
@@ -90,7 +90,8 @@ def _range(item: object, topic: Any) -> Range:
 
 def _folded(block: Folded) -> str:
     text = f"Folded {_span(block.covered)} into {block.id} (tier {block.tier})"
-    text += f", saving {block.tokens_saved} tokens."
+    saved = block.tokens_saved
+    text += f", saving {saved} tokens." if saved > 0 else ", but the summary is no shorter."
     if block.widened:
         text += f" It also took in {', '.join(block.widened)}, to keep a tool exchange whole."
     if block.left_out:
@@ -100,28 +101,26 @@ def _folded(block: Folded) -> str:
 
 def _decompress(session: "Session", arguments: Json) -> str:
     ref = _ref(arguments.get("blockId", arguments.get("id", arguments.get("ref"))))
-    if isinstance(parse(ref), int):
-        messages, children = [session.message(ref)], []
-    else:
-        block = session.block(ref)
-        if block.state == "excluded":
-            raise Refused(f"{block.id} was swept, because it belongs to another conversation.")
-        messages = [session.message(name) for name in block.covered if name not in block.children]
-        children = [session.block(child) for child in block.children]
-    sections = [
-        f"[{child.id}, a block that can be decompressed]\n{child.summary}" for child in children
-    ]
-    sections += [
-        f"[{m.ref} {m.role}{f', retired: {m.cause}' if m.status == 'retired' else ''}]\n{m.text}"
-        for m in messages
-        if m.status not in ("absent", "excluded")
-    ]
+    is_block = isinstance(parse(ref), str)
+    if is_block and session.block(ref).state == "excluded":
+        raise Refused(f"{ref} was swept, because it belongs to another conversation.")
+    members = session.members(ref) if is_block else [session.message(ref)]
+    sections = list(filter(None, map(_section, members)))
     text = "\n\n".join(sections) or session.show(ref).kept_text or "Its originals were not stored."
     given = str(arguments.get("offset", 0))
     offset = int(given) if given.isdecimal() and len(given) < 12 else 0
     rest = len(text) - offset - _PAGE
     more = f"\n\n[{rest} more characters: call again with offset {offset + _PAGE}.]"
     return (text[offset : offset + _PAGE] or "There is no more.") + (more if rest > 0 else "")
+
+
+def _section(member: MessageInfo | BlockInfo) -> str | None:
+    if isinstance(member, BlockInfo):
+        heading = f"[{member.id}, a block that can be decompressed]"
+        return None if member.state == "excluded" else f"{heading}\n{member.summary}"
+    retired = f", retired: {member.cause}" if member.status == "retired" else ""
+    hidden = member.status in ("absent", "excluded")
+    return None if hidden else f"[{member.ref} {member.role}{retired}]\n{member.text}"
 
 
 def _search(session: "Session", arguments: Json) -> str:

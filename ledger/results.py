@@ -139,7 +139,7 @@ class Problem:
     @classmethod
     def of(cls, session_id: str, error: LedgerError) -> "Problem":
         version = error.version if isinstance(error, DamagedSession) else None
-        named = f"session {session_id} " in str(error)
+        named = f"session {session_id}" in str(error)
         return cls(str(error) if named else f"session {session_id}: {error}", session_id, version)
 
 

@@ -117,7 +117,7 @@ class Session:
         reason: str | None = None,
     ) -> FoldBatch:
         """Folds each `(start, end, summary)` in one transaction, skipping stale ranges."""
-        wanted = list(map(folds.as_range, ranges))
+        wanted = list(map(folds.as_range, [ranges] if isinstance(ranges, Range) else ranges))
         return self._command(lambda w: folds.fold_many(w, wanted, version, self._counter), reason)
 
     def foldable(self, *, spare: int = 6, min_tokens: int = 0, blocks: bool = False) -> list[Range]:
@@ -258,6 +258,13 @@ class Session:
         """One block, in any state."""
         block_id = refs.block_id_in(block)
         return self._query(lambda x: describing.block_info(x, *x.session.record_of(block_id)[:2]))
+
+    def members(self, block: str) -> list[MessageInfo | BlockInfo]:
+        """What a block directly stands for, in reading order: its children and messages."""
+        block_id = refs.block_id_in(block)
+        return self._query(
+            lambda x: describing.member_infos(x, x.session.record_of(block_id).block)
+        )
 
     def blocks(self) -> list[BlockInfo]:
         """Every block, in any state, in the order they were committed."""

@@ -7,7 +7,7 @@ from typing import Any
 from foldbook.audit.describing import speaker
 from foldbook.dialects import Dialect, Json
 from foldbook.dialects.body import Body
-from foldbook.dialects.packaging import drop_old_hints, label_for
+from foldbook.dialects.packaging import drop_old_hints, label_for, strip_label
 from foldbook.dialects.reading import plain_text
 from foldbook.dialects.summaries import summarised_block
 from foldbook.domain.refs import name_of
@@ -84,6 +84,7 @@ class View:
             for item, message in zip(self._items, messages, strict=True):
                 if isinstance(item, Block) and summarised_block(plain_text(message, self._dialect)):
                     continue  # its heading names it
+                strip_label(message, bool)  # one that the model has imitated
                 self._dialect.add_label(message, label_for(name_of(item)))
         return messages
 

@@ -25,6 +25,8 @@ CATALOGUE = Table(
 )
 PROJECTION = Projection("catalogue", 1, (CATALOGUE,))
 
+_YEAR_9999 = 253_370_764_800_000_000
+
 
 class Listing(NamedTuple):
     session: str
@@ -62,3 +64,9 @@ def project(rows: Rows, session: Session, head: bytes, at: int) -> None:
 def listings(db: Queries, session_id: str | None = None) -> list[Listing]:
     query = (CATALOGUE.select, [session_id]) if session_id else (CATALOGUE.select_all, [])
     return [Listing(*row) for row in db.rows(*query)]
+
+
+def is_readable(listing: Listing) -> bool:
+    """SQLite lets a column hold anything."""
+    kinds = Listing.__annotations__.values()
+    return all(map(isinstance, listing, kinds)) and 0 <= listing.updated < _YEAR_9999

@@ -106,6 +106,18 @@ def members_of(session: Session, block: Block) -> list[Item]:
     return session.items(runs.difference(block.covers, hidden_by(children)), children)
 
 
+def member_infos(loaded: Loaded, block: Block) -> list[MessageInfo | BlockInfo]:
+    session = loaded.session
+    members = members_of(session, block)
+    messages = iter(message_infos(loaded, [m for m in members if isinstance(m, Message)]))
+    return [
+        block_info(loaded, item, session.state_of(item) or "distilled")
+        if isinstance(item, Block)
+        else next(messages)
+        for item in members
+    ]
+
+
 def block_infos(loaded: Loaded) -> list[BlockInfo]:
     records = [r for r in loaded.archive.blocks() if r.state != "left-behind"]
     return [block_info(loaded, block, state) for block, state, _ in records]

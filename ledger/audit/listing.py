@@ -16,7 +16,8 @@ from foldbook.store.database import CorruptPage, Database
 def sessions(db: Database) -> list[SessionInfo]:
     """Most recently active first."""
     with db.reading():
-        listings = catalogue.listings(db)
+        rows = catalogue.listings(db)
+        listings = list(filter(catalogue.is_readable, rows))
         spoken = {row.title: row.dialect for row in listings if row.title}
         titles = {
             body.digest: title_in(body, dialects.named(spoken[body.digest]))
@@ -24,6 +25,7 @@ def sessions(db: Database) -> list[SessionInfo]:
         }
         disk, damaged = disk_use(db), integrity.quarantined(db)
     # A session that could not be replayed has no row of its own, and must not vanish.
+    damaged |= {str(row.session) for row in set(rows).difference(listings)}
     unlisted = damaged - {row.session for row in listings}
     listings += [catalogue.Listing(s, 0, b"", 0, 0, 0, None, None, None, None, 0) for s in unlisted]
     return [

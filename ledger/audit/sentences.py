@@ -81,6 +81,8 @@ def _plain_sentence(loaded: Loaded, session: Session, event: events.Event, befor
             return text if profile.complete else f"{text}; its transcript has gaps"
         case events.SessionDescribed(profile=profile):
             changed = [key for key, value in profile if value != getattr(before, key)]
+            if changed == ["source_saved"]:
+                return "Caught up with its source"
             return f"Updated its {', '.join(changed).replace('_', ' ') or 'profile'}"
     return event.topic
 

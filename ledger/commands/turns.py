@@ -7,13 +7,14 @@ from foldbook.commands.starting import describe
 from foldbook.commands.strangers import adopt_copies, hide_echoes
 from foldbook.dialects import PLAIN, Dialect, named
 from foldbook.dialects.body import Body
-from foldbook.dialects.packaging import strip_label
-from foldbook.dialects.reading import Parcel, TokenCounter, read
-from foldbook.domain import recording, syncing
+from foldbook.dialects.packaging import fingerprint_of, strip_label
+from foldbook.dialects.reading import Parcel, TokenCounter, plain_text, read
+from foldbook.dialects.summaries import is_copy
+from foldbook.domain import recording, runs, syncing
 from foldbook.domain.comeback import same_message
 from foldbook.domain.errors import DialectMismatch
 from foldbook.domain.session import Session
-from foldbook.domain.syncing import Changes, own_summary
+from foldbook.domain.syncing import Changes
 from foldbook.domain.values import Block, Draft
 from foldbook.store.repository import Repository
 from foldbook.store.work import Work
@@ -46,7 +47,7 @@ class Turns:
 
         def act(work: Work) -> Changes:
             self._agree_on_dialect(work, enumerate(parcels))
-            new = [p for p in parcels if not p.summary_of or not _own_summary(work, p)]
+            new = [p for p in parcels if not p.summary_of or not _is_accounted_for(work, p)]
             drafts = [work.keep_message(parcel, self._counter) for parcel in new]
             recorded = work.run(recording.append(work.session, drafts))
             adopt_copies(work, new, recorded, self._counter)
@@ -153,9 +154,26 @@ def _set_system(work: Work, system: Body) -> None:
     # A host that stores what we gave it sends back the redacted form.
     current = work.session.profile.system or ""
     if system.digest not in (current, work.session.redactions.get(current)):
-        describe(work, system=work.keep(system))
+        describe(work, system=work.keep(system, fingerprint_of(system.value())))
 
 
 def _own_summary(work: Work, parcel: Parcel) -> Block | None:
-    block_id = parcel.summary_of
-    return own_summary(work.session, block_id, parcel.draft) if block_id else None
+    """The block, in whatever state, if this is the summary that the view showed for it."""
+    session = work.session
+    record = session.archive.block(parcel.summary_of) if parcel.summary_of else None
+    if not record or not record.block.summary:
+        return None
+    ours, theirs = record.block.summary.fingerprint, parcel.draft.fingerprint
+    if session.identity(ours) == session.identity(theirs):
+        return record.block
+    text = plain_text(parcel.body.value(), parcel.dialect)  # a host may trim white space
+    return record.block if is_copy(text, *work.loaded.texts_of([record.block])) else None
+
+
+def _is_accounted_for(work: Work, parcel: Parcel) -> bool:
+    """Whether this is a summary of something that the conversation has, or must not have."""
+    session, block = work.session, _own_summary(work, parcel)
+    if block is None:
+        return False
+    present = runs.intersection(block.covers, session.live)
+    return bool(present) or block.id in session.blocks or block.id in session.excluded

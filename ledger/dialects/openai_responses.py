@@ -41,7 +41,9 @@ class OpenAIResponses(Dialect):
             call_id = message.get("call_id") or message.get("approval_request_id")
             output = message.get("output")
             content = [output] if isinstance(output, dict) else output
-            return self.result_parts(call_id or message.get("id"), content)
+            return self.result_parts(
+                call_id or message.get("id"), content, message.get("status") == "failed"
+            )
         if kind in ("reasoning", "compaction"):
             blocks = objects_in(message.get("summary")) + objects_in(message.get("content"))
             text = "\n".join(text_of(block.get("text")) for block in blocks)

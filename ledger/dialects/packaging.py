@@ -9,10 +9,11 @@ from hashlib import sha256
 from foldbook.dialects.base import TEXT_TYPES, Json, objects_in
 
 _LABEL = re.compile(r"\[ref:m([0-9]{1,15})\] ?")
-_LABELS = re.compile(r"(?:\[ref:\w+\] ?)+")
+_LABELS = re.compile(r"(?:\[ref:[mb][0-9]+\] ?)+")
 _CONTENT_FIELDS = ("content", "output")
 _HINTS = frozenset({"cache_control", "prompt_cache_breakpoint"})
-_ENVELOPE = _HINTS | {"id", "status"}
+_ENVELOPE = _HINTS | {"id", "wireIndex", "ledgerSeq"}  # the last two are billion-context's
+_IMPLIED = {"type": "message", "status": "completed"}
 _TEXT_WRAPPING = _HINTS | {"type", "text"}
 
 
@@ -26,6 +27,11 @@ def fingerprint(message: Json) -> str:
     _spell_fields(message, pieces, _ENVELOPE)
     digest = sha256("".join(pieces).encode("utf-8", "surrogatepass")).digest()
     return b2a_base64(digest[:9], newline=False).decode()
+
+
+def fingerprint_of(value: object) -> str:
+    """The same for any body. Instructions, too, come as a string or as a list of parts."""
+    return fingerprint(value if isinstance(value, dict) else {"": "body", "content": value})
 
 
 def strip_label(holder: Json, is_ours: Callable[[int], bool]) -> bool:
@@ -80,7 +86,7 @@ def _spell_fields(holder: Json, pieces: list[str], ignored: frozenset[str]) -> N
         elif key == "arguments" and type(value) is str:
             pieces.append(f"{_canonical_arguments(value)}={key};")
         elif type(value) is str:
-            if key != "type" or value != "message":
+            if _IMPLIED.get(key) != value:
                 pieces.append(f"{len(value)}:{value}={key};")
         else:
             _spell_value(value, pieces, as_data=key in ("input", "arguments"))

@@ -28,4 +28,4 @@ def is_copy(text: str, summary: str) -> bool:
     """Whether a message says nothing but what `summary` does."""
     words = without_heading(text)
     telling = words != text or len(words) >= _SHORTEST_BARE_COPY
-    return telling and words.strip() == without_heading(summary).strip()
+    return telling and words.split() == without_heading(summary).split()

@@ -25,6 +25,7 @@ def import_paths(repository: Repository, paths: Sequence[Path], progress: Progre
     # Their sessions can have several copies, so all must be seen before one is chosen.
     for notes, sources in stores.sources(progress):
         _import_all(repository, sources, notes)
+    report.skipped.sort(key=lambda problem: (problem.path or "", problem.line or 0))
     if not (report.sessions or report.errors):
         for path in paths:
             Notes(report, path).error("it holds no session that Foldbook can import")

@@ -13,7 +13,10 @@ from foldbook.importers.sources import Notes, Source, identifier, moment
 SOURCE = "codex"
 
 _NOT_HISTORY = ("session_meta", "event_msg", "turn_context", "world_state")
-_INJECTED = re.compile(r"\s*(# AGENTS\.md instructions|<(skill|[a-z]+(_[a-z]+)+)>)")
+_INJECTED = re.compile(
+    r"\s*(# AGENTS\.md instructions|<(skill|turn_aborted|user_shell_command|user_action"
+    r"|\w+_(context|instructions|notification))>)"
+)
 _OLD_COMPACTION_KEEPS = 20_000  # tokens of recent prompts
 _MAX_BASES = 64
 
@@ -33,6 +36,7 @@ def sources(notes: Notes, head: list[Json]) -> Iterator[Source]:
             spawn.get("parent_thread_id") or meta.get("forked_from_id")
         )
         scribe.system(object_at(meta, "base_instructions").get("text"))
+        scribe.profile["complete"] = True
         player = _Player(scribe)
         for part, end in _chain(scribe, notes, meta):
             for line, record in part.records():
@@ -78,7 +82,6 @@ class _Player:
         self._tree = Branches(scribe)
         self._turns: list[Node] = []  # where each prompt that is still live was said
         self._prompts: set[int] = set()
-        self._compactions = 0
 
     def take(self, notes: Notes, line: int, record: Json) -> None:
         kind, payload = record.get("type"), object_at(record, "payload")
@@ -94,15 +97,16 @@ class _Player:
             elif kind:
                 notes.skip(line, f"its record type, {text_of(kind):.60}, is unknown")
 
-    def _say(self, item: Json) -> None:
+    def _say(self, item: Json, before: int = 0) -> int:
         if item.get("type") == "ghost_snapshot":  # a checkpoint of the files, never sent
-            return
-        is_prompt = _is_prompt(item)
-        if place := self._scribe.say(item, is_prompt=is_prompt):
+            return 0
+        is_prompt = not before and _is_prompt(item)
+        if place := self._scribe.say(item, before=before, is_prompt=is_prompt):
             if is_prompt:
                 self._turns.append(self._tree.tip)
                 self._prompts.add(place)
             self._tree.grow([place])
+        return place or 0
 
     def _roll_back(self, turns: object) -> None:
         if isinstance(turns, int) and turns > 0 and self._turns:
@@ -112,21 +116,18 @@ class _Player:
     def _compact(self, payload: Json) -> None:
         scribe, text = self._scribe, text_of(payload.get("message"))
         summary = {"type": "message", "role": "user", "content": text} if text else None
-        added: list[int] = []
         if isinstance(payload.get("replacement_history"), list):
             items = objects_in(payload["replacement_history"])
             position = _summary_position(items, text)
             summary = items.pop(position) if position < len(items) else summary
-            keep = self._places_of(items, added)
+            keep = self._places_of(items)
             after = next(filter(None, reversed(keep[:position])), 0)
         else:
             keep = self._recent_prompts()
             after = keep[-1] if keep else 0
-        self._compactions += 1
-        block = scribe.compact(f"compaction-{self._compactions}", summary, keep, after)
-        self._tree.grow(added).compaction = block
+        self._tree.grow().compaction = scribe.compact(summary, keep, after)
 
-    def _places_of(self, items: list[Json], added: list[int]) -> list[int]:
+    def _places_of(self, items: list[Json]) -> list[int]:
         """The list repeats earlier messages, with no link to them. Any other is new."""
         scribe, visible = self._scribe, self._scribe.visible()
         words = [parcel and parcel.draft.fingerprint for parcel in map(scribe.read, items)]
@@ -137,8 +138,7 @@ class _Player:
                 places[-1 - j - k] = visible[-1 - i - k].place
         for index, item in enumerate(items):
             if not places[index] and words[index]:
-                places[index] = scribe.say(item, before=next(filter(None, places[index:]), 0)) or 0
-                added.append(places[index])
+                places[index] = self._say(item, next(filter(None, places[index:]), 0))
         return places
 
     def _recent_prompts(self) -> list[int]:

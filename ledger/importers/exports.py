@@ -12,10 +12,8 @@ from foldbook.domain.errors import (
     Refused,
     StorageError,
 )
-from foldbook.domain.events import BodiesRedacted
 from foldbook.importers.sources import Notes, Source
-from foldbook.store import bodies, integrity, log, mapper, schema
-from foldbook.store.redactions import bans
+from foldbook.store import integrity, log, mapper, schema
 from foldbook.store.work import Work
 
 SOURCE = "foldbook"
@@ -93,16 +91,6 @@ class _Restorer:
                 integrity.check(db, session.id)
             except DamagedSession as damage:
                 raise InvalidInput(f"session {session.id} is not whole: {damage.problem}") from None
-            _carry_bans(work)
-
-
-def _carry_bans(work: Work) -> None:
-    """What was redacted stays out of this ledger too, unless another session here still has it."""
-    db, session = work.loaded.db, work.session
-    held = bodies.get(db, list(session.redactions))
-    digests = {old: new for old, new in session.redactions.items() if old not in held}
-    if digests:
-        bodies.ban(db, bans(db, BodiesRedacted(digests=digests, fingerprints=session.aliases)))
 
 
 def _payload(line: int, record: Json) -> bytes:

@@ -5,7 +5,12 @@ from collections.abc import Mapping
 from foldbook.commands.strangers import hide_echoes
 from foldbook.dialects.reading import Parcel
 from foldbook.domain import lifecycle, runs
-from foldbook.domain.events import BlockCommitted, BlockReactivated, MessagesRestored
+from foldbook.domain.events import (
+    BlockCommitted,
+    BlockDeactivated,
+    BlockReactivated,
+    MessagesRestored,
+)
 from foldbook.domain.recording import Arrival, record, retirement
 from foldbook.domain.runs import Runs
 from foldbook.domain.values import Block, RetireCause
@@ -16,7 +21,8 @@ def move(work: Work, gone: Runs, back: Runs, cause: RetireCause) -> None:
     session = work.session
     if gone := runs.intersection(gone, session.live):
         work.emit(retirement(session, gone, cause))
-    if back:
+    retirements = session.archive.retirements(back).items() if back else ()
+    if back := runs.of(place for place, how in retirements if how.cause != "manual"):
         work.emit(MessagesRestored(places=back))
         hide_echoes(work, session.messages_at(back))
     settle_local_blocks(work, taken_back=gone, arrived=back)
@@ -46,6 +52,19 @@ def reactivate(work: Work, block: Block) -> None:
         _make_room(work, block)
         absorbs = tuple(child for child in block.children if child in work.session.blocks)
         work.emit(BlockReactivated(block=block, absorbs=absorbs))
+
+
+def imported_blocks(work: Work) -> tuple[str, ...]:
+    return tuple(block.id for block in work.session.blocks.values() if block.origin is None)
+
+
+def show_only(work: Work, block: Block | None) -> None:
+    """Of a transcript's compactions, the model sees only the last on its branch."""
+    for other in imported_blocks(work):
+        if not block or other != block.id:
+            work.emit(BlockDeactivated(block_id=other, cause="edited"))
+    if block:
+        reactivate(work, block)
 
 
 def settle_local_blocks(work: Work, *, taken_back: Runs = (), arrived: Runs = ()) -> None:

@@ -39,6 +39,7 @@ class _Player:
         scribe, info = self._scribe, export["info"]
         scribe.title = text_of(info.get("title")) or None
         scribe.profile["parent"] = identifier(info.get("parentID"))
+        scribe.profile["source_saved"] = updated = moment(object_at(info, "time").get("updated"))
         scribe.at(moment(object_at(info, "time").get("created")))
         for position, message in enumerate(export["messages"], 1):
             details = object_at(message, "info")
@@ -51,10 +52,21 @@ class _Player:
             else:
                 scribe.notes.skip(None, f"message {position} has no info.id, as in opencode 2")
         self._prune(before=None)
-        # The next prompt will delete what an undo has set aside.
-        if undone := self._before.get(identifier(object_at(info, "revert").get("messageID"))):
-            scribe.at(moment(object_at(info, "time").get("updated")))
-            self._tree.move_to(undone)
+        scribe.at(updated)
+        self._revert(object_at(info, "revert"), objects_in(export["messages"]))
+
+    def _revert(self, revert: Json, messages: list[Json]) -> None:
+        """Sets aside what an undo has. The next prompt will delete it."""
+        key = identifier(revert.get("messageID"))
+        if key not in self._before:
+            return
+        message = next(m for m in messages if identifier(object_at(m, "info").get("id")) == key)
+        parts = objects_in(message.get("parts"))
+        cut = next(
+            (n for n, part in enumerate(parts) if part.get("id", 0) == revert.get("partID")), 0
+        )
+        self._tree.move_to(self._before[key])
+        self._take(key or "", message["info"], parts[:cut])
 
     def _take(self, key: str, info: Json, parts: list[Json]) -> None:
         scribe = self._scribe
@@ -65,7 +77,7 @@ class _Player:
         message = {"role": info.get("role"), "parts": list(map(_essentials, sent))}
         if info.get("role") == "assistant" and info.get("summary") is True:
             if self._question and info.get("finish") and not info.get("error"):
-                self._compact(key, message, *self._question)
+                self._compact(message, *self._question)
             elif sent:
                 scribe.unsent(message, key)
             return
@@ -87,12 +99,12 @@ class _Player:
             self._scribe.notes.skip(None, f"a part's type, {text_of(kind):.60}, is unknown")
         return kind in ("text", "reasoning", "tool") and not part.get("ignored")
 
-    def _compact(self, key: str, summary: Json, question_key: str, request: Json) -> None:
+    def _compact(self, summary: Json, question_key: str, request: Json) -> None:
         start = self._before.get(identifier(request.get("tail_start_id")), self._tree.tip)
         since = (node for node in self._tree.tip.upwards() if node.depth > start.depth)
         tail = [place for node in since for place in node.places if place not in self._questions]
         question = self._scribe.say(_QUESTION, question_key, before=min(tail, default=0)) or 0
-        block = self._scribe.compact(key, summary, [question, *tail], after=question)
+        block = self._scribe.compact(summary, [question, *tail], after=question)
         self._tree.grow([question]).compaction = block
         self._questions.add(question)
         self._question = None

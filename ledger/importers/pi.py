@@ -40,7 +40,6 @@ class _Player:
         self._by_id: dict[str | None, Node] = {}
         self._by_index: list[Node] = []
         self._instructions: set[int] = set()
-        self._compactions = 0
 
     def take(self, line: int, entry: Json) -> None:
         scribe, tree, kind = self._scribe, self._tree, entry.get("type")
@@ -85,13 +84,11 @@ class _Player:
                 break
         else:
             keep = []  # the first kept entry is not on this branch
-        self._compactions += 1
         summary = {
             "role": "user",
             "content": f"<summary>\n{text_of(entry.get('summary'))}\n</summary>",
         }
-        key = f"compaction-{self._compactions}"
-        node.compaction = self._scribe.compact(key, summary, {*keep, *self._instructions})
+        node.compaction = self._scribe.compact(summary, {*keep, *self._instructions})
 
     def _edit(self, node: Node, entry: Json) -> None:
         scribe = self._scribe

@@ -10,16 +10,18 @@ from collections.abc import Callable, Collection, Iterable
 from foldbook import dialects
 from foldbook.commands.starting import describe
 from foldbook.dialects import Json
+from foldbook.dialects.body import Body
 from foldbook.dialects.reading import Parcel, as_summary, read_at
 from foldbook.domain import runs
 from foldbook.domain.errors import InvalidInput, LimitExceeded
-from foldbook.domain.events import BlockDeactivated
+from foldbook.domain.events import Stamped
 from foldbook.domain.folding import next_block_id, uncovered_inside
 from foldbook.domain.recording import Arrival, record
 from foldbook.domain.runs import Runs
 from foldbook.domain.values import TOP_TIER, Block, Message, RetireCause
 from foldbook.importers import mirroring
 from foldbook.importers.sources import Notes, Source, begin
+from foldbook.store.redactions import still_redacted
 from foldbook.store.work import Work
 
 
@@ -41,12 +43,14 @@ class Scribe:
         self._changed: dict[int, tuple[Parcel | None, bool]] = {}  # None: back to the original
 
         self._places: dict[str | None, int] = {}
-        session, told = work.session, begin(work, source, self._note_place)
+        self._told_at = 0
+        session, told = work.session, begin(work, source, self._note)
         self._told_live = told.live
         self._told = next((b for b in told.blocks.values() if b.origin is None), None)
         self._blocks = {r.block.host_id: r.block for r in session.archive.blocks()}
         self._seen: Runs = ()
         self._writing = False
+        self._latest = 0
 
     def at(self, time: int | None, line: int | None = None) -> None:
         """Begins the next moment of the story."""
@@ -54,6 +58,7 @@ class Scribe:
             self._write()
         self._work.spill()
         self._work.at, self.line = time or self._work.at, line
+        self._latest = max(self._latest, time or 0)
 
     def system(self, text: object) -> None:
         self._system = text if isinstance(text, str) else None
@@ -68,7 +73,10 @@ class Scribe:
         if key is None:
             self._twins[words := parcel.draft.fingerprint] += 1
             key = f"{words}-{self._twins[words]}"
-        if place := self._places.get(key):
+        # Another file of the same session can have it elsewhere, and a place cannot move.
+        while (place := self._places.get(key)) and not before and self._is_behind(place):
+            key += "+"
+        if place:
             self._seen = runs.union(self._seen, ((place, place),))
             self._change(place, parcel, grown=True)
             self.bring_back([place])
@@ -97,6 +105,12 @@ class Scribe:
         if parcel := self.read(message):
             self._change(place, parcel, grown=False)
 
+    def reset(self, place: int) -> None:
+        """The host has the message as it first was."""
+        self._changed.pop(place, None)
+        if place in self._work.session.holders:
+            self._changed[place] = (None, False)
+
     def drop(self, places: Iterable[int], cause: RetireCause = "rewound") -> None:
         self.live, self._cause = runs.difference(self.live, runs.of(places)), cause
 
@@ -104,16 +118,18 @@ class Scribe:
         self.live = runs.union(self.live, runs.of(places))
 
     def compact(
-        self, key: str, summary: Json | None, keep: Collection[int], after: int | None = None
+        self, summary: Json | None, keep: Collection[int], after: int | None = None
     ) -> Block:
         """A summary replaces all but `keep`. It stands after that place, or else first."""
+        work, previous = self._work, self.compaction
+        parcel = self.read(summary) if summary else None
+        covers = runs.difference(self.live, runs.of(keep))
+        # Named by what it is, since files have no id for it that another copy would share.
+        key = Body.of([covers, parcel and parcel.body.digest, previous and previous.id]).digest
         if key not in self._blocks:
             self._write()
-            work, previous = self._work, self.compaction
-            parcel = self.read(summary) if summary else None
             if parcel:
                 work.keep_message(parcel)
-            covers = runs.difference(self.live, runs.of(keep))
             first = work.session.order.arrange(covers)[0][0] if covers else 0
             self._told = self._blocks[key] = Block(
                 id=next_block_id(work.session),
@@ -122,7 +138,7 @@ class Scribe:
                 anchor=first if after is None else after,
                 covers=covers,
                 spared=uncovered_inside(work.session, covers),
-                children=(previous.id,) if previous else (),
+                children=mirroring.imported_blocks(work),
                 host_id=key,
             )
             mirroring.commit(work, self._told)
@@ -156,21 +172,51 @@ class Scribe:
             return None
 
     def finish(self) -> str | None:
-        if not self._writing and runs.difference(self._told_live, self._seen):
+        if not self._writing and self._is_older_copy():
             return "the ledger already has a later state of this session"
         self._write()
         describe(self._work, title=self._work.keep_text(self.title), **self.profile)
         return None
 
-    def _note_place(self, message: Message) -> None:
-        self._places.setdefault(message.host_id, message.place)
+    def _is_older_copy(self) -> bool:
+        session = self._work.session
+        saved, known = self.profile.get("source_saved"), session.profile.source_saved
+        if isinstance(saved, int) and known and saved != known:
+            return saved < known
+        grown = {place: parcel for place, (parcel, grew) in self._changed.items() if grew}
+        stored = self._work.loaded.bodies_of(map(session.message_at, grown))
+        shrunk = any(
+            not parcel or len(parcel.body.raw) < len(body.raw)
+            for parcel, body in zip(grown.values(), stored, strict=True)
+        )
+        unseen = runs.difference(self._told_live, self._seen)
+        differs = self._changed or self.live != self._told_live or self._told != self.compaction
+        return bool(unseen or (differs and self._latest < self._told_at + shrunk))
+
+    def _note(self, stamped: Stamped) -> None:
+        self._told_at = stamped.at
+        for message in getattr(stamped.event, "messages", ()):
+            self._places.setdefault(message.host_id, message.place)
+
+    def _is_behind(self, place: int) -> bool:
+        order = self._work.session.order
+        return not runs.contains(self.live, place) and bool(
+            order.arrange(self.live, order.rank(place))
+        )
 
     def _change(self, place: int, parcel: Parcel, *, grown: bool) -> None:
-        session, digest = self._work.session, parcel.body.digest
-        if session.message_at(place).body == digest:
+        loaded, session = self._work.loaded, self._work.session
+        forms = [session.message_at(place), *session.archive.messages([place])]
+        if grown and all(form.body != parcel.body.digest for form in forms):
+            for body in loaded.bodies_of(f for f in forms if f.body in session.redactions):
+                parcel = self.read(still_redacted(parcel.body.value(), body.value())) or parcel
+        holder, original = (
+            parcel.body.digest in (form.body, session.redactions.get(form.body or ""))
+            for form in forms
+        )
+        if holder:
             self._changed.pop(place, None)
         else:
-            original = session.archive.messages([place])[0].body == digest
             self._changed[place] = (None if original else parcel, grown)
 
     def _write(self) -> None:
@@ -189,10 +235,7 @@ class Scribe:
             mirroring.rewrite(work, self._changed)
             self._changed = {}
         if (self._told and self._told.id) != (self.compaction and self.compaction.id):
-            if self._told:
-                work.emit(BlockDeactivated(block_id=self._told.id, cause="edited"))
-            if self.compaction:
-                mirroring.reactivate(work, self.compaction)
+            mirroring.show_only(work, self.compaction)
             self._told = self.compaction
 
 

@@ -10,8 +10,8 @@ from foldbook import files
 from foldbook.dialects import Json
 from foldbook.dialects.reading import name
 from foldbook.domain.errors import DamagedSession, LedgerError, Refused, StorageError
+from foldbook.domain.events import Stamped
 from foldbook.domain.state import State, evolve
-from foldbook.domain.values import Message
 from foldbook.progress import Progress, no_progress
 from foldbook.results import ImportReport, Problem
 from foldbook.store import log
@@ -67,11 +67,11 @@ class Notes:
                     self.skip(line, "it is not a JSON object")
 
 
-def begin(work: Work, source: str, visit: Callable[[Message], object] = id) -> State:
+def begin(work: Work, source: str, visit: Callable[[Stamped], object] = id) -> State:
     """Signs the events that follow as the source's. Gives the session as the source last had it.
 
     That leaves out what people have done here since, which an import must not undo.
-    `visit` gets each message that the source has brought.
+    `visit` gets each of the source's events.
     """
     session = work.session
     if session.version and session.profile.source != source:
@@ -82,8 +82,7 @@ def begin(work: Work, source: str, visit: Callable[[Message], object] = id) -> S
     for stamped in log.events(work.loaded.db, session.id):
         if stamped.actor == work.actor:
             evolve(told, stamped.event)
-            for message in getattr(stamped.event, "messages", ()):
-                visit(message)
+            visit(stamped)
     return told
 
 

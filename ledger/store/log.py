@@ -63,7 +63,9 @@ def states(db: Database, session_id: str) -> Iterator[tuple[int, bytes]]:
     after, full = 0, True
     while full:
         page = db.rows(sql, [session_id, after, 4 * _PAGE])
-        yield from ((version, state) for version, state in page if isinstance(state, bytes))
+        yield from (
+            (v, state if type(state) is bytes else str(state).encode()) for v, state in page
+        )
         after, full = page[-1][0] if page else 0, len(page) == 4 * _PAGE
 
 
@@ -97,4 +99,4 @@ def session_ids(db: Database) -> list[str]:
             found = db.rows(sql)
         except CorruptPage:
             found = db.rows("SELECT session FROM catalogue")
-    return sorted(session_id for (session_id,) in found)
+    return sorted(session_id for (session_id,) in found if type(session_id) is str)

@@ -63,7 +63,7 @@ def decode(stored: StoredEvent) -> Stamped:
 
 def strings_in(state: bytes) -> list[str]:
     """Includes every body's digest that an event has, even if it is damaged or of a newer kind."""
-    return state[2 * HASH_SIZE :].decode("latin-1").split('"')
+    return state.decode("latin-1").split('"')
 
 
 def _hash(session_id: str, version: int, topic: str, chained: bytes) -> bytes:

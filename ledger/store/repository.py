@@ -155,7 +155,9 @@ class Repository:
             )
         if problem:
             raise DamagedSession(session_id, damaged_at, problem)
-        if (logged or 0) > (listed or 0):
+        if type(logged or 0) is not int:
+            raise DamagedSession(session_id, None, "an event has lost its version")
+        if logged and (type(listed) is not int or type(head) is not bytes or logged > listed):
             raise _ProjectionsBehind
         if not listed:
             if not may_start:

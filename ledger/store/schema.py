@@ -13,12 +13,15 @@ FORMAT = 1
 
 Location = str | os.PathLike[str]
 
+_WHAT_A_LEDGER_IS = "a ledger is the path of a file, or a URL that begins with postgresql://."
 _META = "foldbook_meta"
 _SET_META = f"INSERT INTO {_META} VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = ?"
 PROJECTION_VERSIONS = f"SELECT value FROM {_META} WHERE name = 'projections'"
 
 
 def connect(location: Location, *, create: bool) -> Database:
+    if not isinstance(location, str | os.PathLike):
+        raise InvalidInput(_WHAT_A_LEDGER_IS)
     db = _database(os.fspath(location), create=create)
     try:
         with db.reading():
@@ -58,13 +61,11 @@ def reset_projections(db: Database) -> None:
 
 
 def _database(location: str, *, create: bool) -> Database:
-    scheme = re.match(r"([A-Za-z][\w+.-]+):/", location)
-    if scheme is None:
-        if location in ("", ":memory:") or re.search(r"\bpassword\s*=", location):
-            raise InvalidInput("a ledger is named by the path of a file or a postgresql:// URL.")
+    if not location.startswith(("postgresql://", "postgres://")):
+        # What is nearly a URL may hold a password, so it must neither be shown nor become a file.
+        if location in ("", ":memory:") or re.search(r"\w\w:/|\bpassword\s*=", location):
+            raise InvalidInput(_WHAT_A_LEDGER_IS)
         return SQLite(Path(location).expanduser(), create=create)
-    if scheme[1] not in ("postgresql", "postgres"):
-        raise InvalidInput(f"a ledger is a file or a postgresql:// URL, not {scheme[1]}://.")
     try:
         from foldbook.store.postgres import Postgres  # slow to import, and an extra
     except ImportError as error:

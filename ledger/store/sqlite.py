@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -172,6 +173,8 @@ def _connect(uri: str) -> sqlite3.Connection:
     connection = sqlite3.connect(
         uri, uri=True, timeout=_POLL_SECONDS, isolation_level=None, check_same_thread=False
     )
+    # Damage can turn a blob into text, which must then fail its hash and not the whole query.
+    connection.text_factory = partial(str, encoding="utf-8", errors="replace")
     try:
         _patiently(connection.execute, "PRAGMA synchronous = FULL")
         connection.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone is not durable

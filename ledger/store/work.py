@@ -85,14 +85,17 @@ class Work:
         self._unwritten_bytes += len(stored.state)
         projections.project(self._rows, session, stamped)
 
-    def keep(self, body: Body) -> Digest:
+    def keep(self, body: Body, fingerprint: str | None = None) -> Digest:
+        """With its fingerprint, a body is known for a redacted one in any packaging."""
+        if fingerprint:
+            self._fingerprints[body.digest] = fingerprint
         self._bodies[body.digest] = body
         self._unwritten_bytes += len(body.raw)
         self.loaded.hold(body)
         return body.digest
 
     def keep_message(self, parcel: Parcel, counter: TokenCounter | None = None) -> Draft:
-        self._fingerprints[self.keep(parcel.body)] = parcel.draft.fingerprint
+        self.keep(parcel.body, parcel.draft.fingerprint)
         return counted(parcel, counter) if counter else parcel.draft
 
     def keep_text(self, text: str | None) -> Digest | None:

@@ -1,6 +1,7 @@
 """Erases a leaked secret from every body. The events stay as they are, so the chain holds."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from foldbook.dialects.body import Body
@@ -13,10 +14,10 @@ from foldbook.results import Occurrence, Problem, RedactReport
 from foldbook.store import bodies, log, mapper
 from foldbook.store.database import SESSION_FAULTS, Database
 from foldbook.store.loaded import Loaded
-from foldbook.store.redactions import bans, redaction
+from foldbook.store.redactions import MARK, bans, redaction
 from foldbook.store.repository import Repository
 from foldbook.store.work import Work
-from foldbook.upkeep.scrubbing import MARK, blanked, spellings, without
+from foldbook.upkeep.scrubbing import blanked, spellings, without
 
 _SHORTEST_SECRET = 4
 
@@ -30,6 +31,12 @@ class _Plan:
     def add(self, old: Body, value: object) -> None:
         if value != old.value():
             self.swaps[old.digest] = (old, Body.of(value))
+
+    def with_packs(self, db: Database) -> "_Plan":
+        """Scans them all, because two writers at once can each have stored a copy."""
+        raws = [old.raw for old, _ in self.swaps.values()]
+        self.packs = {pack for pack, data in bodies.packs(db) if any(raw in data for raw in raws)}
+        return self
 
 
 def redact_text(
@@ -50,8 +57,9 @@ def redact_text(
                 plan.packs.add(pack)
                 for raw in data.split(b"\n"):
                     if any(needle in raw for needle in plan.needles):
-                        body = Body(raw)
-                        plan.add(body, without(body.value(), forms))
+                        with suppress(ValueError):  # a damaged one goes as its pack is compacted
+                            body = Body(raw)
+                            plan.add(body, without(body.value(), forms))
         return plan
 
     return _redact(repository, make_plan, fix=fix, reason=reason)
@@ -71,11 +79,32 @@ def redact_ref(
         if isinstance(item, Block):
             for body in loaded.bodies([d for d in (item.topic, item.kept_text) if d]):
                 plan.add(body, MARK)
-        raws = [old.raw for old, _ in plan.swaps.values()]
-        plan.packs = {p for p, data in bodies.packs(repository.db) if any(r in data for r in raws)}
-        return plan
+        return plan.with_packs(repository.db)
 
     return _redact(repository, make_plan, fix=fix, reason=reason)
+
+
+def carry_over(repository: Repository, session_ids: Sequence[str]) -> list[Problem]:
+    """Makes the redactions of sessions that came from an export hold in this ledger too."""
+    db = repository.db
+    digests: dict[Digest, Digest] = {}
+    fingerprints: dict[str, str] = {}
+    with db.reading():
+        for session in (repository.load(session_id).session for session_id in session_ids):
+            digests |= session.redactions
+            fingerprints |= session.aliases
+        olds = bodies.get(db, list(digests))
+    if not digests:
+        return []
+
+    def make_plan() -> _Plan:
+        news = bodies.get(db, [digests[old] for old in olds])
+        return _Plan({old: (body, news[digests[old]]) for old, body in olds.items()}).with_packs(db)
+
+    errors = _redact(repository, make_plan, fix=True, reason=None).errors if olds else []
+    with db.writing():
+        bodies.ban(db, bans(db, events.BodiesRedacted(digests=digests, fingerprints=fingerprints)))
+    return errors
 
 
 def _redact(
@@ -92,7 +121,8 @@ def _redact(
             try:
                 loaded = repository.load(session_id)
                 report.found += [Occurrence(session_id, ref) for ref in _refs(loaded, held)]
-                if fix:
+                held = [digest for digest in held if digest not in loaded.session.redactions]
+                if fix and held:
                     work = Work(loaded, repository.clock(), repository.actor, reason)
                     for digest in held:
                         work.keep(plan.swaps[digest][1])

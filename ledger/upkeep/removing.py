@@ -20,7 +20,11 @@ def remove(db: Database, named: Sequence[str], before: int | None, *, fix: bool)
             raise UnknownSession(session_id)
         doomed = set(named or existing)
         if before is not None:
-            doomed &= {row.session for row in catalogue.listings(db) if row.updated < before}
+            doomed &= {
+                row.session
+                for row in filter(catalogue.is_readable, catalogue.listings(db))
+                if row.updated < before
+            }
         disk = disk_use(db)
         report = RemoveReport(not fix, sorted(doomed), sum(disk[name] for name in doomed))
         if not fix or not doomed:

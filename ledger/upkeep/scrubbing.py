@@ -4,14 +4,14 @@ import json
 from typing import Any
 
 from foldbook.dialects import Dialect, Json
-
-MARK = "[redacted]"
+from foldbook.store.redactions import MARK
 
 _SHAPE_FIELDS = frozenset({"role", "type", "contentType", "status"})
 _PAIRING_FIELDS = frozenset(
     {"id", "call_id", "callID", "name", "tool", "toolCallId", "toolName"}
     | {"tool_call_id", "tool_use_id", "approval_request_id", "cache_control"}
 )
+_CONTAINERS = ("content", "output", "parts", "summary", "tool_calls", "function", "custom", "state")
 _CONTENT_FIELDS = frozenset(
     {"content", "text", "parts", "input", "output", "arguments", "function", "tool_calls"}
     | {"summary", "thinking", "signature", "state", "source"}
@@ -24,6 +24,7 @@ def spellings(secret: str) -> list[str]:
     forms = []
     for text in (secret, unix, unix.replace("\n", "\r\n")):
         escaped = json.dumps(text)[1:-1]
+        forms += [json.dumps(escaped)[1:-1]]  # JSON text, as a value in those arguments
         forms += [
             escaped,
             escaped.replace("/", "\\/"),
@@ -56,7 +57,7 @@ def blanked(value: Any, dialect: Dialect) -> Any:
     if isinstance(value, list):
         return [blanked(inner, dialect) for inner in value]
     if not isinstance(value, dict):
-        return MARK if isinstance(value, str) else value
+        return value and MARK
     if value.get("type") in dialect.media_types:
         is_input = dialect.name == "openai-responses"
         return {"type": "input_text" if is_input else "text", "text": MARK}
@@ -66,8 +67,12 @@ def blanked(value: Any, dialect: Dialect) -> Any:
             result[key] = inner
         elif key in ("arguments", "input"):
             result[key] = {} if isinstance(inner, dict) else "{}"
-        else:
+        elif key in _CONTAINERS and (isinstance(inner, list) or key not in ("content", "output")):
             result[key] = blanked(inner, dialect)
+        elif key in _CONTENT_FIELDS or isinstance(inner, str):
+            result[key] = inner and MARK
+        elif not inner or inner is True:
+            result[key] = inner
     return result
 
 

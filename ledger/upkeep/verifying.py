@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from foldbook.domain.errors import DamagedSession, InvalidInput, StorageError
+from foldbook.domain.errors import DamagedSession, InvalidInput, StorageError, UnknownSession
 from foldbook.progress import Progress, tracked
 from foldbook.results import Head, Problem, VerifyReport
 from foldbook.store import integrity, log
@@ -22,8 +22,8 @@ def verify(
         with db.reading():
             was_quarantined = name in integrity.quarantined(db)
             try:
-                _verify(db, name, kept.get(name), report)
-            except SESSION_FAULTS as error:
+                report.sessions.append(_verify(db, name, kept.get(name)))
+            except (*SESSION_FAULTS, UnknownSession) as error:
                 report.errors.append(Problem.of(name, error))
                 damage = error if isinstance(error, DamagedSession) else None
         if was_quarantined != bool(damage):
@@ -33,19 +33,19 @@ def verify(
     return report
 
 
-def _verify(db: Database, name: str, kept: bytes | None, report: VerifyReport) -> None:
+def _verify(db: Database, name: str, kept: bytes | None) -> Head:
     seen: set[bool] = set()
     replayed = integrity.check(db, name, lambda stamped: seen.add(stamped.hash == kept))
     version = replayed.loaded.session.version
     if kept and True not in seen:
-        what = "was rewritten or shortened" if version else "is not in this ledger"
-        message = f"session {name} {what}: no event has the head hash {kept.hex()[:12]}…."
-        report.errors.append(Problem(message, name, version or None))
-    for projection in replayed.drift():
-        message = f"session {name} has drifted at version {version}: its {projection} projection."
-        report.errors.append(Problem(message, name, version))
-    if version:
-        report.sessions.append(Head(name, version, replayed.loaded.head.hex()))
+        if not version:
+            raise UnknownSession(name)
+        problem = f"it was rewritten or shortened, since no event has the hash {kept.hex()[:12]}…"
+        raise DamagedSession(name, version, problem)
+    if drifted := replayed.drift():
+        problem = f"drift in its {' and '.join(drifted)} projection, which a rebuild mends"
+        raise DamagedSession(name, version or None, problem)
+    return Head(name, version, replayed.loaded.head.hex())
 
 
 def _as_hash(head: object) -> bytes:

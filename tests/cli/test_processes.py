@@ -108,3 +108,19 @@ def test_a_wheel_holds_all_that_the_demo_and_the_report_need(tmp_path):
         "foldbook-1.0.0.dist-info",
     ]
     assert (site / "foldbook" / "py.typed").exists()
+
+
+def test_a_url_in_the_wrong_place_is_not_echoed():
+    command = [FOLDBOOK, "sessions", "postgresql://tester:swordfish@127.0.0.1/none"]
+
+    ran = subprocess.run(command, capture_output=True, text=True)
+
+    assert (ran.stderr, ran.returncode) == ("Error: a PostgreSQL URL belongs after --ledger.\n", 2)
+
+
+def test_rows_are_cut_to_a_terminals_width(environment):
+    shown = on_a_terminal(
+        [FOLDBOOK, "replay", "s", "--to", "2"], environment | {"COLUMNS": "50", "NO_COLOR": "1"}
+    )
+
+    assert shown.splitlines()[-1] == "     v2  12:00:01   1,792   +1,792  m00001..m0025…"

@@ -184,3 +184,11 @@ def test_fold_to_gives_up_when_summaries_gain_nothing(session):
     assert states(session) == {}
     with pytest.raises(InvalidInput, match="blank"):
         session.fold_to(200, lambda messages: "")
+
+
+def test_undo_on_a_fork_does_not_reach_into_its_parent(session):
+    session.append(chat(6))
+    session.fold("m5", "m6", "Left behind.")
+
+    with pytest.raises(Refused, match="nothing to undo"):
+        session.fork("fork", "m4").undo()

@@ -289,3 +289,126 @@ def test_all_that_is_public_is_exported():
     classes = {name for name, value in vars(foldbook).items() if isinstance(value, type)}
 
     assert classes == set(foldbook.__all__)
+
+
+def test_a_resent_summary_brings_back_the_part_of_its_block_that_had_left(session):
+    session.sync(chat(4))
+    session.fold("m1", "m2", "Summary.")
+    saved = session.view()
+    session.sync([*chat(1), user("Write a title.")])
+
+    assert session.sync(saved.messages).entries == saved.entries
+
+
+def test_a_resent_summary_does_not_bring_back_what_was_retired_by_hand(session):
+    session.sync(chat(4))
+    session.fold("m1", "m3", "Summary.")
+    saved = session.view().messages
+    session.retire("m2")
+
+    assert refs(session.sync(saved)) == m(1, 3, 4)
+
+
+def test_a_summary_that_the_host_has_trimmed_is_still_ours(session):
+    session.sync(chat(4))
+    session.fold("m1", "m3", "Summary.\n")
+    view = session.view()
+
+    trimmed = [user(view.messages[0]["content"].strip()), *view.messages[1:]]
+
+    assert session.sync(trimmed).version == view.version
+
+
+def test_a_view_that_is_cleared_and_appended_again_keeps_its_summary(session):
+    session.sync(chat(4))
+    session.fold("m1", "m3", "Summary.")
+    saved = session.view().messages
+    session.clear()
+
+    assert session.append(saved).messages == saved
+
+
+def test_a_new_system_prompt_does_not_make_a_new_twin_the_folded_one(session):
+    session.sync([SYSTEM, user("go")])
+    session.fold("m2", "m2", "Summary.")
+
+    view = session.sync([SYSTEM | {"content": "New."}, user("go"), assistant("done"), user("go")])
+
+    assert refs(view) == [*m(3), "b1", *m(4, 5)]
+
+
+@pytest.mark.parametrize("position", [0, 3])
+def test_a_twin_of_a_folded_message_can_be_inserted_into_a_view(session, position):
+    session.sync([*chat(2), user("continue"), assistant("done")])
+    session.fold("m3", "m3", "Summary.")
+    messages = session.view().messages
+    messages.insert(position, user("continue"))
+
+    assert session.sync(messages).messages == messages
+
+
+def test_removing_a_turn_that_begins_with_a_twin_spares_the_next_turns_block(session):
+    history = [*chat(2), *(x for n in range(4) for x in (user("continue"), assistant(f"{n}")))]
+    session.sync(history)
+    session.fold("m5", "m8", "Summary.")
+
+    assert refs(session.sync(history[:2] + history[4:])) == [*m(1, 2), "b1", *m(9, 10)]
+
+
+def test_a_short_window_slides_past_its_twins(session):
+    go = user("go on")
+    session.sync([go, assistant("1"), go, assistant("2")])
+
+    assert refs(session.sync([go, assistant("2"), go])) == m(3, 4, 5)
+
+
+def test_an_earlier_branch_comes_back_after_two_others(session):
+    session.sync(chat(4))
+    session.fold("m3", "m4", "Summary.")
+    session.sync([*chat(1), assistant("second"), *chat(4)[2:]])
+    session.sync([*chat(1), assistant("third")])
+
+    assert refs(session.sync(chat(4))) == [*m(1, 2), "b1"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (user("[ref:JIRA1] fix it"), user("[ref:JIRA2] fix it")),
+        tuple(
+            {"type": "apply_patch_call_output", "call_id": "c", "status": status}
+            for status in ("completed", "failed")
+        ),
+    ],
+)
+def test_what_only_looks_like_packaging_is_an_edit(session, old, new):
+    session.sync([user("go"), old])
+
+    assert session.sync([user("go"), new]).messages[1] == new
+
+
+def test_a_label_that_the_model_imitates_is_kept_but_not_shown_twice(session):
+    view = session.sync([user("go"), assistant("[ref:m00002] Yes.")], labels=True)
+
+    assert view.messages[1] == session.message("m2").body == assistant("[ref:m00002] Yes.")
+
+
+def test_a_block_whose_refs_were_reissued_stays_off_and_keeps_its_own_originals(ledger):
+    session = ledger.session("s", ref_capacity=4)
+    session.sync(chat(4))
+    session.fold("m1", "m2", "Summary.")
+    saved = session.view().messages
+    session.sync([*chat(4)[1:], user("new")][1:])
+
+    with pytest.raises(foldbook.Refused):
+        session.reactivate("b1")
+    assert "message 1" in session.call_tool("decompress", {"blockId": "b1"})
+    assert session.sync(saved).messages == saved
+
+
+def test_a_changing_system_prompt_and_a_sliding_window_leave_a_small_working_set(ledger, session):
+    for turn in range(300):
+        session.sync([SYSTEM | {"content": f"It is {turn}."}, *chat(turn + 5)[-5:]])
+
+    state = ledger._repository.slot("s").loaded.session
+    assert len(state.live) + len(state.insertions) + len(state.holders) < 10

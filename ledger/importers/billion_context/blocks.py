@@ -39,6 +39,7 @@ class BlockReader:
         # A message that an earlier import kept is the session's own, whatever the source has now.
         lined = {slot.place for slot in slots}
         self._held = {base_id(slot.id) for slot in slots if slot.parcel}
+        self._inherited = set(map(base_id, saved.inherited))
         for message in work.session.all_messages():
             if message.body and message.host_id:
                 self._held.add(base := base_id(message.host_id))
@@ -55,7 +56,8 @@ class BlockReader:
         block_id = self._id_for(host_id)
         claims = ids_in(payload, "effectiveMessageIds")
         overlap = sum(base_id(claim) in self._held for claim in claims)
-        hides = is_majority(overlap, len(claims))
+        inherited = sum(base_id(claim) in self._inherited for claim in claims)
+        hides = is_majority(max(overlap, inherited), len(claims))
         slots = self.slots_under(payload)
         covers = runs.of(slot.place for slot in slots)
         tier, topic = payload.get("tier"), text_of(payload.get("topic"))
@@ -74,7 +76,7 @@ class BlockReader:
             hides=hides,
             host_id=host_id,
             claims=() if hides else tuple(claims),
-            vouched=not overlap and self._fits_older_ids(claims),
+            vouched=not overlap and (inherited > 0 or self._fits_older_ids(claims)),
             kept_text=work.keep_text(kept_text),
         )
 

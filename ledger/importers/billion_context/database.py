@@ -87,13 +87,14 @@ class Index:
         block_rows = self._rows("blocks", session_id, "ord")
         blocks = [_object(block.get("payload_json")) for block in block_rows]
         fork_point = row.get("fork_point_seq")
+        messages, complete = self._messages(session_id, row), self._is_complete(session_id)
         return SavedSession(
             id=session_id,
             created=moment(row.get("created_at")),
             saved=moment(row.get("updated_at")),
             title=text_of(_plain(row.get("title") or row.get("host_title"))) or None,
             metadata=self.metadata(session_id),
-            messages=self._messages(session_id, row),
+            messages=messages,
             refs={
                 identifier(ref.get("raw_id")) or "": str(ref.get("ref"))
                 for ref in self._rows("refs", session_id, "ord")
@@ -110,7 +111,9 @@ class Index:
             parent=identifier(row.get("parent_session_id")),
             fork_point=fork_point if isinstance(fork_point, int) else None,
             folded=bool(_object(row.get("tail_json")).get("tailFolded")),
-            complete=self._is_complete(session_id),
+            complete=complete,
+            shows_gaps=not complete and bool(blocks or messages),
+            inherited=self._inherited(session_id),
         )
 
     def _messages(self, session_id: str, session: Json) -> list[SavedMessage]:
@@ -146,19 +149,31 @@ class Index:
         """Whether every message that the conversation ever had has a row. A fork inherits gaps."""
         if "retired_at" not in self._columns("messages"):  # older schemas deleted rows instead
             return False
-        seen = set()
-        while session_id in self.sessions and session_id not in seen:
-            seen.add(session_id)
-            row = self.sessions[session_id]
+        for ancestor, _ in self._lineage(session_id):
             sql = "SELECT count(*), total(msg_id LIKE ? || '%') FROM messages WHERE session_id = ?"
-            rows, summaries = self._connection.execute(sql, [SUMMARY_ROW, session_id]).fetchone()
-            folded = summaries or _object(row.get("tail_json")).get("tailFolded")
-            if not rows or folded or self.metadata(session_id).get("egressAuthority"):
+            rows, summaries = self._connection.execute(sql, [SUMMARY_ROW, ancestor]).fetchone()
+            if not rows or summaries or ancestor not in self.sessions:
                 return False
-            if not row.get("parent_session_id") or row.get("fork_point_seq") is None:
-                return True
-            session_id = row["parent_session_id"]
-        return False
+            if self.metadata(ancestor).get("egressAuthority"):
+                return False
+            if _object(self.sessions[ancestor].get("tail_json")).get("tailFolded"):
+                return False
+        return True
+
+    def _inherited(self, session_id: str) -> set[str]:
+        sql = "SELECT msg_id FROM messages WHERE session_id = ? AND seq <= ?"
+        ancestors = self._lineage(session_id)[1:]
+        return {str(row[0]) for pair in ancestors for row in self._connection.execute(sql, pair)}
+
+    def _lineage(self, session_id: str) -> list[tuple[str, object]]:
+        """The session and those it was forked from, each with the last row that was passed on."""
+        lineage: dict[str, object] = {session_id: None}
+        while (row := self.sessions.get(session_id)) and row.get("fork_point_seq") is not None:
+            session_id = str(row.get("parent_session_id"))
+            if session_id in lineage or not row.get("parent_session_id"):
+                break
+            lineage[session_id] = row["fork_point_seq"]
+        return list(lineage.items())
 
     def _media(self, match: re.Match[bytes]) -> bytes:
         data = self._content((match[1] or match[2]).decode())

@@ -41,6 +41,8 @@ class SavedSession:
     fork_point: int | None = None
     folded: bool = False  # messages under a block, and the oldest ones, are left out
     complete: bool = False
+    shows_gaps: bool = False  # a file is never complete, but says nothing about the database
+    inherited: set[str] = field(default_factory=set)  # its ancestors' ids, up to the fork point
 
 
 def ids_under_any_scheme(messages: list[SavedMessage]) -> set[str]:

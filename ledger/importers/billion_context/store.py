@@ -44,16 +44,16 @@ class Stores:
     def _in_database(self, notes: Notes, progress: Progress) -> Iterator[Source]:
         with database.snapshot(notes.path) as index:
             for session_id, row in tracked(progress, "Importing", list(index.sessions.items())):
-                file = self._files.get(session_id)
-                if file and file[0][-1] > (moment(row.get("updated_at")) or 0):
-                    continue
                 if row.get("status") == "archived":
                     cause = f"session {session_id} is archived, and only its name is left here"
                     self._report.skipped.append(Problem(cause, session_id, path=str(notes.path)))
                 elif not index.has_history:
                     notes.error(_EGRESS.format(session_id), session_id)
                 else:
-                    self._files.pop(session_id, None)
+                    # A newer file comes on top, since only the database has the retired rows.
+                    file = self._files.get(session_id)
+                    if file and file[0][-1] <= (moment(row.get("updated_at")) or 0):
+                        del self._files[session_id]
                     yield Source(session_id, SOURCE, partial(_tell_row, index, session_id))
 
 

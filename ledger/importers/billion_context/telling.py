@@ -31,7 +31,7 @@ def tell(work: Work, saved: SavedSession) -> str | None:
     _Teller(work, saved).tell()
     if saved.metadata.get("egressAuthority"):
         return "it is in egress mode, so only its history from before that is here"
-    return None if saved.complete else "its transcript has gaps"
+    return None if work.session.profile.complete else "its transcript has gaps"
 
 
 class _Teller:
@@ -53,11 +53,9 @@ class _Teller:
 
     def tell(self) -> None:
         work, saved, session = self._work, self._saved, self._work.session
-        # A gap that was once seen is still there when bili has forgotten the signs of it.
-        doubted = not session.profile.complete and any(
-            map(orphans.is_suspect, session.blocks.values())
-        )
-        profile = {"title": work.keep_text(saved.title), "complete": saved.complete and not doubted}
+        gaps_seen = session.profile.gaps_seen or saved.shows_gaps
+        profile = {"title": work.keep_text(saved.title), "gaps_seen": gaps_seen}
+        profile["complete"] = saved.complete and not gaps_seen
         if not session.version:
             work.at = self._start
             lineage = {"parent": saved.parent, "fork_point": saved.fork_point}
@@ -72,6 +70,7 @@ class _Teller:
             work.spill()
         self._follow_exclusions()
         work.at = max(work.at, self._end)
+        self._pin(self._slots)
         self._follow_departures()
         self._follow_block_states()
         describe(work, **profile)
@@ -106,11 +105,16 @@ class _Teller:
         for index, slot, message in zip(indexes, slots, messages, strict=True):
             slot.place = message.place
             insort(self._recorded, index)
-        if pins := runs.of(slot.place for slot in slots if slot.protected):
-            work.emit(MessagesPinned(places=pins))
+        self._pin(slots)
         if inserted := runs.of(message.place for message in messages if message.before):
             mirroring.settle_local_blocks(work, arrived=inserted)
         hide_echoes(work, messages)
+
+    def _pin(self, slots: list[Slot]) -> None:
+        protected = runs.of(slot.place for slot in slots if slot.protected)
+        if pins := runs.difference(protected, self._told.pins):
+            self._told.pins = runs.union(self._told.pins, pins)
+            self._work.emit(MessagesPinned(places=pins))
 
     def _plan_blocks(self) -> None:
         time = self._start

@@ -12,6 +12,7 @@ from foldbook.importers.sources import Notes, Source, identifier
 
 SOURCE = "claude-code"
 
+_LOOKAHEAD = 64
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SESSION_ID = re.compile(r'"sessionId"\s*:\s*"([^"\\]{1,200})"')
 
@@ -32,7 +33,7 @@ def sources(notes: Notes, head: list[Json]) -> Iterator[Source]:
 
     def play(scribe: Scribe) -> None:
         inline.clear()
-        Player(scribe).play(_main_chain(notes.records(), inline))
+        Player(scribe).play(_parents_first(_main_chain(notes.records(), inline)))
 
     yield transcript(notes, session_id, SOURCE, "anthropic", play)
     for agent, records in inline.items():
@@ -42,7 +43,7 @@ def sources(notes: Notes, head: list[Json]) -> Iterator[Source]:
 def _subagent(notes: Notes, parent: str, agent: str, records: Callable[[], Records]) -> Source:
     def play(scribe: Scribe) -> None:
         scribe.profile["parent"] = parent
-        Player(scribe).play(records())
+        Player(scribe).play(_parents_first(records()))
 
     # An agent's id is short, and unique only within its session.
     return transcript(notes, f"agent-{agent}@{parent[:8]}", SOURCE, "anthropic", play)
@@ -76,3 +77,28 @@ def _main_chain(records: Records, inline: dict[str, list[tuple[int, Json]]]) -> 
             inline[agent].append((line, record))
         else:
             yield line, record
+
+
+def _parents_first(records: Records) -> Records:
+    """A record can be written shortly before its parent."""
+    window: dict[object, tuple[int, Json]] = {}
+
+    def oldest() -> tuple[int, Json]:
+        key, visited = next(iter(window)), set()
+        while (link := _link_of(window[key][1])) in window and link not in visited:
+            visited.add(key)
+            key = link
+        return window.pop(key)
+
+    for line, record in records:
+        uuid = identifier(record.get("uuid"))
+        window[uuid if uuid and uuid not in window else object()] = (line, record)
+        if len(window) > _LOOKAHEAD:
+            yield oldest()
+    while window:
+        yield oldest()
+
+
+def _link_of(record: Json) -> str | None:
+    link = record.get("parentUuid") or record.get("logicalParentUuid")
+    return link if type(link) is str else None

@@ -82,8 +82,8 @@ class Player:
         if kind == "system" and subtype == "compact_boundary":
             return self._note_boundary(record)
         if kind == "system" and subtype == "microcompact_boundary":
-            self._clear_results(line, record)
-        elif kind == "attachment" and attachment.get("type") == "queued_command":
+            return self._microcompact(line, record)
+        if kind == "attachment" and attachment.get("type") == "queued_command":
             if content := attachment.get("prompt"):
                 return self._user(line, uuid, record | {"message": {"content": content}}, parent)
         elif kind in ("user", "assistant") and "content" not in object_at(record, "message"):
@@ -185,8 +185,7 @@ class Player:
         metadata = object_at(boundary, "compactMetadata")
         listed = object_at(metadata, "preservedMessages") or object_at(metadata, "preservedSegment")
         after = max(keep) if keep and listed.get("anchorUuid") == boundary["uuid"] else None
-        key = identifier(boundary["uuid"]) or ""
-        node.compaction = self._scribe.compact(key, summary, keep, after)
+        node.compaction = self._scribe.compact(summary, keep, after)
         # Later records may name a kept one as their parent, and mean its new position.
         self._nodes.update(dict.fromkeys(kept, node))
 
@@ -200,17 +199,29 @@ class Player:
         uuids = list(dropwhile(lambda uuid: uuid != head, self._nodes)) if head else []
         return uuids[: uuids.index(tail) + 1] if tail in uuids else []
 
-    def _clear_results(self, line: int, record: Json) -> None:
+    def _microcompact(self, line: int, record: Json) -> Node:
         self._close_reply()
         self._scribe.at(moment(record.get("timestamp")), line)
         listed = object_at(record, "microcompactMetadata").get("compactedToolIds")
-        for call in map(identifier, listed if isinstance(listed, list) else ()):
-            if place := self._results.get(call):
+        calls = map(identifier, listed if isinstance(listed, list) else ())
+        cleared = {call: self._results[call] for call in calls if call in self._results}
+
+        def clear() -> None:
+            for call, place in cleared.items():
                 message = self._scribe.body(place)
-                for block in objects_in(message["content"]):
+                for block in objects_in(message.get("content")):
                     if identifier(block.get("tool_use_id")) == call:
                         block["content"] = _CLEARED
                 self._scribe.rewrite(place, message)
+
+        def put_back() -> None:
+            for place in cleared.values():
+                self._scribe.reset(place)
+
+        node = self._tree.grow()
+        node.enter, node.leave = clear, put_back
+        clear()
+        return node
 
     def _is_live(self, node: Node) -> bool:
         return bool(node.places) and runs.contains(self._scribe.live, node.places[0])

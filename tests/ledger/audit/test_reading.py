@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from foldbook import AmbiguousSession, InvalidInput
+from tests.support import bili
 from tests.support.story import tell_everything
 from tests.support.talk import assistant, chat, exchange, m, refs, user
 
@@ -115,3 +116,9 @@ def test_markdown_fences_all_text(ledger):
         "\n## m00002 assistant\n\n````text\n```\n![](http://example.invalid/x.png)\n```\n````\n"
     )
     assert "## b1 summary" in session.markdown()
+
+
+def test_search_sees_the_originals_that_a_source_kept_and_any_white_space(ledger, tmp_path):
+    ledger.import_paths(bili.save(tmp_path / "store"))
+
+    assert [hit.ref for hit in ledger.search("originals\n  of b2")] == ["b2"]

@@ -74,8 +74,10 @@ def test_a_request_as_people_save_it_records_like_a_clean_one(ledger, tmp_path, 
         (b'{"model": "m"}', 'no list under "messages"'),
         (b'{"input": "hi", "previous_response_id": "r"}', "holds only the new items"),
         (b"[" * 100_000, "nested more than 200"),
+        ("\n".join(map(json.dumps, PI)).encode(), "Import it instead"),
+        (b'[{"type": "session"}]', 'no "role"'),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_request_that_cannot_be_read_starts_no_session(ledger, tmp_path, data, cause):
     (tmp_path / "request").write_bytes(data)

@@ -288,3 +288,42 @@ def test_write_back_refuses_a_folder_of_json_files(ledger, store):
 
     with pytest.raises(Refused, match=r"has no index\.db"):
         ledger.write_back(store)
+
+
+def test_a_gap_is_remembered_after_bili_has_lost_the_sign_of_it(ledger, store):
+    ledger.import_paths(save(store, blocks=[], tail={"tailFolded": True}))
+
+    ledger.import_paths(save(store, saved=T0 + 20_000))
+
+    assert verdicts(ledger) == {("s", "b2"): "unprovable"}
+
+
+def test_a_newer_file_adds_to_the_database_and_casts_doubt_only_while_it_is_newer(ledger, store):
+    (save(store) / "s.json").write_text(
+        json.dumps(bili.record("s", rows(6)[4:], saved=T0 + 9001, messagesFolded=True))
+    )
+
+    ledger.import_paths(store)
+    assert (ledger.sessions()[0].messages, verdicts(ledger)) == (6, {("s", "b2"): "unprovable"})
+    assert new_events(ledger, store) == 0
+
+    ledger.import_paths(save(store, messages=rows(6), saved=T0 + 9002))
+    assert verdicts(ledger) == {("s", "b2"): "foreign"}
+
+
+def test_a_forks_block_over_its_parents_rows_is_native(ledger, store):
+    save(store, "parent", blocks=[])
+    save(store, "fork", [row("later")], [OWN], parent="parent", fork_point=2)
+    save(store, "early fork", [row("later")], [OWN], parent="parent", fork_point=0)
+
+    ledger.import_paths(store)
+
+    assert verdicts(ledger) == {("early fork", "b1"): "foreign"}
+
+
+def test_a_message_that_bili_protects_later_is_pinned_then(ledger, store):
+    ledger.import_paths(save(store))
+
+    ledger.import_paths(save(store, refs={"own4": "BLOCKED"}))
+
+    assert (ledger.session("s").message("m4").protected, new_events(ledger, store)) == (True, 0)

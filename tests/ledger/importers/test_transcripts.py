@@ -60,11 +60,10 @@ def test_claude_code_is_right_at_every_turn(stored, file):
     assert seen(stored, 6) == ["u1", CALLS, "output of c1", "output of c2", "a3"]
     assert seen(stored, 8) == [*before, "u2"]
     assert seen(stored, 11) == ["summary", "u3"]
-    assert seen(stored, 12) == [*before, "u4"]
+    assert seen(stored, 12) == ["u1", CALLS, "output of c1", "output of c2", "a3", "u4"]
     assert seen(stored, 13) == ["summary", "u3", "u5"]
-    assert (
-        list(stored.session("s").replay(end=datetime.fromisoformat(at(11)), kinds=["retire"])) == []
-    )
+    retirements = stored.session("s").replay(end=datetime.fromisoformat(at(11)), kinds=["retire"])
+    assert [step.text for step in retirements] == [f"Replaced m00003 with m00006: {CLEARED}"]
 
 
 @pytest.mark.parametrize(
@@ -294,3 +293,75 @@ def test_a_later_import_undoes_nothing_that_was_done_here(ledger, file):
     ledger.session("s").retire("m1")
 
     assert imported(ledger, file, [*CLAUDE[:12], CLAUDE[13]])[0] == CALLS
+
+
+@pytest.mark.parametrize("first", [0, 1, 3, 7, 9, 10])
+def test_a_claude_code_record_may_come_before_its_parent(ledger, file, first):
+    records = CLAUDE[:12]
+    records[first : first + 2] = records[first + 1], records[first]
+
+    assert imported(ledger, file, records) == ["summary", "u3"]
+    assert [m["content"] for m in ledger.session("s").expand("b1")][::4] == [
+        "u1",
+        [{"type": "text", "text": "a3"}],
+    ]
+    assert len(ledger.session("s").expand("b1")) == 6
+
+
+def test_another_file_of_a_codex_thread_has_its_own_order_and_summary(ledger, file):
+    def compacted(text):
+        return codex("compacted", message=text, replacement_history=[])
+
+    imported(ledger, file, [CODEX[0], *said("u1", "a1", "yes"), compacted("old")])
+    edited = [CODEX[0], *said("u1", "a2", "yes", "a3")]
+
+    assert imported(ledger, file, edited) == ["u1", "a2", "yes", "a3"]
+    assert imported(ledger, file, [*edited, compacted("new")]) == ["new"]
+    assert ledger.import_paths(file).sessions[0].new_events == 0
+
+
+def test_codex_rolls_back_prompts_with_tags_and_those_only_a_compaction_has(ledger, file):
+    history = [item("user", "u1"), item("user", "u2")]
+    records = [
+        CODEX[0],
+        codex("compacted", replacement_history=history),
+        *said("<bug_report>", "a3"),
+    ]
+
+    assert imported(ledger, file, [*records, rollback(2)]) == ["u1"]
+
+
+def test_opencode_undo_can_cut_a_message_and_can_leave_nothing_new(ledger, file):
+    parts = [{"id": f"p{n}", "type": "text", "text": f"part {n}"} for n in (1, 2)]
+    messages, revert = [opencode("u1"), opencode("a2", *parts)], {"messageID": "a2", "partID": "p2"}
+
+    assert imported(ledger, file, messages, revert=revert, time={"updated": 2e12}) == [
+        "u1",
+        "part 1",
+    ]
+    assert imported(ledger, file, messages[:1], time={"updated": 3e12}) == ["u1"]
+
+
+def test_a_rewind_and_a_return_undo_nothing_that_was_done_here(ledger, file):
+    imported(ledger, file, CLAUDE[:12])
+    ledger.session("s").deactivate("b1")
+    ledger.session("s").retire("m7")
+
+    assert imported(ledger, file, CLAUDE) == [
+        "u1",
+        CALLS,
+        CLEARED,
+        "output of c2",
+        "a3",
+        "u3",
+        "u5",
+    ]
+    assert ledger.import_paths(file).sessions[0].new_events == 0
+
+
+@pytest.mark.parametrize(("older", "newer"), [(7, 8), (3, 4)], ids=["cleared", "grown"])
+def test_an_older_copy_beside_a_newer_one_adds_nothing(ledger, tmp_path, older, newer):
+    write(tmp_path / "a.jsonl", CLAUDE[:newer])
+    write(tmp_path / "b.jsonl", CLAUDE[:older])
+
+    assert ledger.import_paths(tmp_path).sessions[1].new_events == 0

@@ -147,6 +147,8 @@ def test_the_cache_of_sessions_is_bounded(ledger, monkeypatch):
         "postgresql://tester:{password}/x@127.0.0.1:{port}/postgres",
         "postgresql://tester:{password}%zz@127.0.0.1:{port}/postgres",
         "postgresql+psycopg://tester:{password}@127.0.0.1:{port}/postgres",
+        " postgresql://tester:{password}@127.0.0.1:{port}/postgres",
+        "jdbc:postgresql://tester:{password}@127.0.0.1:{port}/postgres",
         "host=127.0.0.1 port={port} password={password}",
     ],
 )

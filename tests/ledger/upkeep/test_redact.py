@@ -19,6 +19,7 @@ from tests.support.talk import (
     states,
     user,
 )
+from tests.support.transcripts import claude, write
 
 SECRET = 'pä55"w0rd/9f3k'
 
@@ -151,3 +152,69 @@ def test_text_that_cannot_be_erased_is_reported(ledger, session):
 def test_a_secret_that_would_match_everything_is_refused(ledger, secret):
     with pytest.raises(InvalidInput, match="at least 4"):
         ledger.redact(secret, fix=True)
+
+
+def test_a_title_made_from_a_prompt_keeps_no_part_of_its_secret(ledger, tmp_path):
+    secret = "correct horse\nbattery staple 9f3k"
+    write(tmp_path / "s.jsonl", [claude("u1", None, "user", "x" * 60 + f" {secret}")])
+    ledger.import_paths(tmp_path / "s.jsonl")
+
+    ledger.redact(secret.replace("\n", "\r\n"), fix=True)
+
+    assert ledger.sessions()[0].title == "x" * 60 + " [redacted]"
+
+
+def test_a_reply_that_grows_in_its_transcript_stays_redacted(ledger, tmp_path):
+    records = [claude("u1", None, "user"), claude("a1", "u1", "assistant", SECRET, reply="r")]
+    ledger.import_paths(write(tmp_path / "s.jsonl", records))
+    ledger.redact(SECRET, fix=True)
+
+    write(tmp_path / "s.jsonl", [*records, claude("a2", "a1", "assistant", reply="r")])
+    added = [ledger.import_paths(tmp_path / "s.jsonl").sessions[0].new_events for _ in range(2)]
+
+    assert (added, is_stored(ledger.location)) == ([1, 0], False)
+    assert ledger.session("s").view().entries[1].text == "[redacted]\na2"
+
+
+def test_a_later_export_erases_it_in_a_mirror(stored, location, tmp_path):
+    with Ledger(tmp_path / "source.db") as source:
+        source.session("s").append(leaky())
+        stored.session("also here").append(leaky())
+        for _ in ("before", "after"):
+            source.export(tmp_path / "export.jsonl")
+            stored.import_paths(tmp_path / "export.jsonl")
+            source.redact(SECRET, fix=True)
+
+        assert (is_stored(location), stored.verify().ok) == (False, True)
+        assert stored.verify("s").sessions == source.verify("s").sessions
+
+
+def test_instructions_do_not_come_back_in_other_packaging(stored, location, leaked):
+    stored.redact(SECRET, fix=True)
+
+    view = leaked.sync(leaky(), system=[{"type": "text", "text": f"The key is {SECRET}"}])
+
+    assert (view.system, is_stored(location)) == ("The key is [redacted]", False)
+
+
+def test_a_damaged_body_stops_no_redaction(ledger, session):
+    session.append([user(SECRET)])
+    ((pack, data),) = sql(ledger.location, "SELECT id, data FROM packs")
+    cut = zstandard.compress(zstandard.decompress(data)[:-1])
+    sql(ledger.location, "UPDATE packs SET data = ? WHERE id = ?", cut, pack)
+
+    ledger.redact(SECRET, fix=True)
+
+    assert not is_stored(ledger.location)
+
+
+def test_a_structured_result_loses_its_keys_and_numbers_too(ledger, session):
+    session.append(
+        [{"role": "tool", "tool_call_id": "c", "content": {"name": "9f3k", "pin": 1234}}]
+    )
+
+    ledger.redact_ref("s", "m1", fix=True)
+
+    assert session.view().messages == [
+        {"role": "tool", "tool_call_id": "c", "content": "[redacted]"}
+    ]

@@ -1,3 +1,6 @@
+import io
+import random
+
 import pytest
 import zstandard
 
@@ -5,7 +8,7 @@ from foldbook import DamagedSession, IncompatibleLedger, Ledger
 from foldbook.store import mapper
 from tests.support import bili
 from tests.support.sql import alter_event, sql
-from tests.support.talk import chat
+from tests.support.talk import chat, user
 
 EVENT = "WHERE originator_id = 's' AND originator_version ="
 
@@ -98,7 +101,9 @@ def test_only_a_head_kept_elsewhere_catches_a_shortened_log(two, location):
 
     assert two.verify().ok
     (problem,) = two.verify(heads=heads).errors
-    assert problem.message.startswith("session s was rewritten or shortened")
+    assert "rewritten or shortened" in problem.message
+    with pytest.raises(DamagedSession):
+        two.session("s").view()
 
 
 def test_a_head_kept_elsewhere_catches_a_removed_session(two):
@@ -120,3 +125,42 @@ def test_an_event_from_a_newer_release_is_refused_by_name(two, location, topic, 
     with pytest.raises(IncompatibleLedger, match=f"cannot read: {topic}, at version 6"):
         two.session("s").view()
     assert two.session("sound").view().messages == chat(2)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        f"UPDATE stored_events SET state = CAST(state AS TEXT) {EVENT} 3",
+        f"UPDATE stored_events SET originator_version = 'three' {EVENT} 3",
+        "UPDATE packs SET data = CAST(data AS TEXT) WHERE id = 1",
+        "UPDATE catalogue SET head = NULL, updated = 'never', version = 'x' WHERE session = 's'",
+    ],
+)
+def test_a_value_of_the_wrong_type_is_one_sessions_damage(ledger, statement):
+    for turn in range(4):
+        ledger.session("s").append(chat(2, f"turn {turn}"))
+    ledger.session("sound").append(chat(2))
+    sql(ledger.location, statement)
+
+    assert len(ledger.sessions()) == 2
+    assert [problem.session for problem in ledger.verify().errors] == ["s"]
+    assert (len(ledger.search("message")), ledger.redact("message", fix=True).bodies) == (2, 2)
+    assert "sound" in [head.id for head in ledger.export(io.StringIO()).sessions]
+    assert ledger.rebuild().sessions >= 1
+
+
+def test_a_corrupt_page_leaves_the_other_sessions_to_be_rescued(tmp_path):
+    path, backup = tmp_path / "ledger.db", tmp_path / "backup.jsonl"
+    with Ledger(path) as ledger:
+        for name in "abc":
+            ledger.session(name).append([user(random.Random(name).randbytes(100_000).hex())])
+        ledger.export(backup)
+    good = backup.read_bytes()
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 4096 // 2 * 4096)
+        file.write(b"\xff" * 4096)
+
+    with Ledger(path) as ledger:
+        assert len(ledger.sessions()) == 3
+        assert (len(ledger.verify().errors), len(ledger.export(backup).sessions)) == (1, 2)
+    assert (backup.read_bytes(), (tmp_path / "backup.jsonl.partial").exists()) == (good, True)
