@@ -87,7 +87,7 @@ class Chat(Aggregate):
 
 
 class TunedChats(Application):
-    snapshotting_intervals = {Chat: 100}  # noqa: RUF012  # the library's own convention
+    snapshotting_intervals = {Chat: 100}
 
 
 class Eventsourcing:

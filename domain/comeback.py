@@ -28,6 +28,14 @@ def same_message(session: Session, message: Message, draft: Draft) -> bool:
     return ids_agree and same_words
 
 
+def earlier_holder(session: Session, place: int, draft: Draft) -> Message | None:
+    """The message that `place` had before the host rewrote it, if `draft` is that one again."""
+    later = session.archive.replacement(place, draft.fingerprint)
+    (message,) = session.archive.messages([later or place])
+    fits = same_message(session, message, draft) and refs.still_own_refs(session, [message])
+    return message if fits else None
+
+
 def come_back(session: Session, drafts: Sequence[Draft], low: int, high: int) -> Comeback:
     """Matches `drafts` with the messages that were retired between the ranks `low` and `high`."""
     order = session.order

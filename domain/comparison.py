@@ -99,14 +99,19 @@ def _match(
 
     old_keys = [item.id if isinstance(item, Block) else key(item) for item in old]
     new_keys = list(map(key, drafts))
-    for index, block in blocks.items():
-        new_keys[index] = block.id
     # System prompts change often, and must not cost the rest its common start.
     lead = _leading_system(old)
     lead = lead if lead == _leading_system(drafts) else min(lead, shared_prefix(old_keys, new_keys))
-    rest = (old_keys[lead:], new_keys[lead:])
     matches = align(old_keys[:lead], new_keys[:lead])
-    matches += [(i + lead, j + lead, n) for i, j, n in prefer_truncation(*rest, align(*rest))]
+    # Nothing can match across a summary: it is better evidence than any message.
+    stops = [*_summary_pairs(old, blocks), (len(old), len(drafts))]
+    done_old = done_new = lead
+    for i, j in stops:
+        parts = (old_keys[done_old:i], new_keys[done_new:j])
+        found = prefer_truncation(*parts, align(*parts)) if len(stops) == 1 else align(*parts)
+        matches += [(done_old + a, done_new + b, length) for a, b, length in found]
+        matches += [(i, j, 1)] * (i < len(old))
+        done_old, done_new = i + 1, j + 1
     _slide_to_turns(old, old_keys, matches)
     if not sent_ids:
         return matches
@@ -116,6 +121,13 @@ def _match(
         for k, item in enumerate(old[i : i + length])
         if isinstance(item, Block) or same_message(session, item, drafts[j + k])
     ]
+
+
+def _summary_pairs(old: Sequence[Item], blocks: Mapping[int, Block]) -> list[tuple[int, int]]:
+    ours = [(i, item.id) for i, item in enumerate(old if blocks else ()) if isinstance(item, Block)]
+    theirs = sorted((j, block.id) for j, block in blocks.items())
+    matches = align([name for _, name in ours], [name for _, name in theirs])
+    return [(ours[a + k][0], theirs[b + k][0]) for a, b, length in matches for k in range(length)]
 
 
 def _slide_to_turns(old: Sequence[Item], keys: Sequence[Hashable], matches: list[Match]) -> None:

@@ -87,14 +87,14 @@ class MessagesRecorded(Event):
 class MessagesRetired(Event):
     topic: ClassVar[str] = "messages.retired.v1"
     places: Runs
-    followed: tuple[int, ...]  # for each run, the place that came before it
+    followed: dict[int, int] = {}  # what each came after, if not the place before
     cause: RetireCause
 
 
 class MessagesRestored(Event):
     topic: ClassVar[str] = "messages.restored.v1"
     places: Runs = ()
-    originals: Runs = ()  # places that go back to the first message that held them
+    holders: dict[int, int] = {}  # places that an earlier message holds again
 
 
 class MessagesPinned(Event):
@@ -134,7 +134,7 @@ class BlockReactivated(Event):
 class OrphansExcluded(Event):
     topic: ClassVar[str] = "orphans.excluded.v1"
     findings: tuple[Finding, ...]
-    echoes: dict[str, Runs] = {}  # noqa: RUF012  # pydantic copies defaults
+    echoes: dict[str, Runs] = {}
 
 
 class EchoesHidden(Event):

@@ -52,16 +52,14 @@ def late_answers(session: Session, messages: Sequence[Message]) -> frozenset[str
 
 
 def retirement(session: Session, places: Runs, cause: RetireCause) -> MessagesRetired:
-    """The fact that `places` leave, with where each run stood so that it can come back there."""
+    """The fact that `places` leave, with where they stood so that they can come back there."""
     followed: dict[int, int] = {}
     previous = 0
     for first, last in session.order.arrange(session.live):
-        for start, _ in runs.within(places, first, last):
-            followed[start] = previous if start == first else start - 1
+        if previous != first - 1 and runs.contains(places, first):
+            followed[first] = previous
         previous = last
-    return MessagesRetired(
-        places=places, followed=tuple(followed[first] for first, _ in places), cause=cause
-    )
+    return MessagesRetired(places=places, followed=followed, cause=cause)
 
 
 def retire(session: Session, places: Runs, cause: RetireCause = "manual") -> Decision[Runs]:

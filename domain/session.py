@@ -24,6 +24,9 @@ class Archive(Protocol):
     def number_of(self, ref: int) -> int | None:
         """The message to which `ref` was last issued."""
 
+    def replacement(self, place: int, fingerprint: str) -> int | None:
+        """A message with these words that has lately held `place` in another's stead."""
+
     def retirements(self, places: Runs) -> dict[int, Retirement]: ...
 
     def block(self, block_id: str) -> BlockRecord | None: ...

@@ -40,8 +40,10 @@ def evolve(state: State, event: events.Event) -> None:
         case events.MessagesRestored():
             state.live = runs.union(state.live, event.places)
             state.live_count = runs.count(state.live)
-            for place in runs.numbers(event.originals):
-                state.holders.pop(place, None)
+            for place, number in event.holders.items():
+                state.holders[place] = number
+                if number == place:
+                    del state.holders[place]
         case events.MessagesPinned():
             state.pins = runs.union(state.pins, event.places)
         case events.MessagesUnpinned():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from foldbook.domain import refs, runs
-from foldbook.domain.comeback import come_back, same_message
+from foldbook.domain.comeback import come_back, earlier_holder
 from foldbook.domain.comparison import Comparison, Difference, compare
 from foldbook.domain.errors import UnrelatedHistory
 from foldbook.domain.events import Decision, MessagesRestored
@@ -74,11 +74,8 @@ def sync(
         placed += [(index, before, 0) for index in new]
     for message, index in comparison.rewritten:
         changes.retired.append(message)
-        (original,) = session.archive.messages([message.place])
-        if same_message(session, original, drafts[index]) and refs.still_own_refs(
-            session, [original]
-        ):
-            returning.append(original)
+        if earlier := earlier_holder(session, message.place, drafts[index]):
+            returning.append(earlier)
         else:
             placed.append((index, 0, message.place))
     related = comparison.related or any(m.role not in SYSTEM_ROLES for m in returning)
@@ -133,7 +130,7 @@ def _return_of_a_stretch(
 def _restoration(session: Session, messages: Sequence[Message]) -> MessagesRestored:
     return MessagesRestored(
         places=runs.difference(runs.of(m.place for m in messages), session.live),
-        originals=runs.of(m.place for m in messages if not session.holds(m)),
+        holders={m.place: m.number for m in messages if not session.holds(m)},
     )
 
 

@@ -24,7 +24,12 @@ RETIREMENTS = Table(
     },
     key_size=2,
 )
-PROJECTION = Projection("ref-map", 1, (SIGNPOSTS, RENUMBERED, RETIREMENTS))
+REPLACEMENTS = Table(
+    "replacements",
+    {"session": "TEXT", "place": "BIGINT", "number": "BIGINT", "fingerprint": "TEXT"},
+    key_size=3,
+)
+PROJECTION = Projection("ref-map", 1, (SIGNPOSTS, RENUMBERED, RETIREMENTS, REPLACEMENTS))
 
 _MESSAGES_BETWEEN_SIGNPOSTS = 16
 
@@ -37,11 +42,12 @@ def project(rows: Rows, state: State, stamped: Stamped) -> None:
         for message in event.messages:
             if message.ref != message.number:
                 rows.put(RENUMBERED, state.id, message.ref, message.number)
+            if message.replaces:
+                rows.put(REPLACEMENTS, state.id, message.place, message.number, message.fingerprint)
     elif isinstance(event, events.MessagesRetired):
-        for (first, last), followed in zip(event.places, event.followed, strict=True):
-            for place in range(first, last + 1):
-                before = followed if place == first else place - 1
-                rows.put(RETIREMENTS, state.id, place, before, event.cause, state.version)
+        for place in runs.numbers(event.places):
+            followed = event.followed.get(place, place - 1)
+            rows.put(RETIREMENTS, state.id, place, followed, event.cause, state.version)
 
 
 def versions_around(db: Queries, session_id: str, first: int, last: int) -> tuple[int, int | None]:
@@ -50,12 +56,20 @@ def versions_around(db: Queries, session_id: str, first: int, last: int) -> tupl
     below = nearest.format("<= ? ORDER BY number DESC")
     above = nearest.format("> ? ORDER BY number")
     ((low, high),) = db.rows(f"SELECT ({below}), ({above})", [session_id, first, session_id, last])
-    return low or 1, high and high - 1
+    return low if type(low) is int else 1, high - 1 if type(high) is int else None
 
 
 def renumbered(db: Queries, session_id: str, ref: int) -> int | None:
     sql = "SELECT number FROM renumbered_refs WHERE session = ? AND ref = ?"
     return next((number for (number,) in db.rows(sql, [session_id, ref])), None)
+
+
+def replacement(db: Queries, session_id: str, place: int, fingerprint: str) -> int | None:
+    """The message with these words among the last few that took over `place`."""
+    sql = f"{REPLACEMENTS.select} AND place = ? ORDER BY number DESC LIMIT 16"
+    return next(
+        (n for _, _, n, words in db.rows(sql, [session_id, place]) if words == fingerprint), None
+    )
 
 
 def retirements(db: Queries, session_id: str, places: runs.Runs) -> dict[int, Retirement]:

@@ -48,7 +48,7 @@ def _concerns(event: Event, item: Item, blocks: set[str]) -> bool:
         case events.MessagesRetired() | events.MessagesPinned() | events.MessagesUnpinned():
             return runs.contains(event.places, place)
         case events.MessagesRestored():
-            return runs.contains(event.places, place) or runs.contains(event.originals, place)
+            return runs.contains(event.places, place) or place in event.holders
         case events.BlockCommitted():
             return not blocks.isdisjoint((event.block.id, *event.block.children))
         case events.BlockDeactivated():

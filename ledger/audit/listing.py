@@ -6,7 +6,7 @@ from contextlib import suppress
 from foldbook import dialects
 from foldbook.arguments import to_datetime
 from foldbook.dialects.reading import title_in
-from foldbook.domain.errors import AmbiguousSession, UnknownSession
+from foldbook.domain.errors import AmbiguousSession, InvalidInput, UnknownSession
 from foldbook.projections import catalogue
 from foldbook.results import SessionInfo
 from foldbook.store import bodies, integrity, log
@@ -20,7 +20,7 @@ def sessions(db: Database) -> list[SessionInfo]:
         listings = list(filter(catalogue.is_readable, rows))
         spoken = {row.title: row.dialect for row in listings if row.title}
         titles = {
-            body.digest: title_in(body, dialects.named(spoken[body.digest]))
+            body.digest: title_in(body, _known(spoken[body.digest]))
             for body in bodies.read(db, list(spoken))
         }
         disk, damaged = disk_use(db), integrity.quarantined(db)
@@ -46,6 +46,13 @@ def sessions(db: Database) -> list[SessionInfo]:
         )
         for row in sorted(listings, key=lambda row: (-row.updated, row.session))
     ]
+
+
+def _known(dialect: str | None) -> dialects.Dialect:
+    try:
+        return dialects.named(dialect)
+    except InvalidInput:  # a newer release's, which must not stop the list
+        return dialects.PLAIN
 
 
 def disk_use(db: Database) -> Counter[str]:

@@ -48,7 +48,7 @@ def _plain_sentence(loaded: Loaded, session: Session, event: events.Event, befor
         case events.MessagesRetired():
             return _RETIRED[event.cause].format(at(event.places))
         case events.MessagesRestored():
-            return f"Restored {at(runs.union(event.places, event.originals))}"
+            return f"Restored {at(runs.union(event.places, runs.of(event.holders)))}"
         case events.MessagesPinned():
             return f"Pinned {at(event.places)}"
         case events.MessagesUnpinned():

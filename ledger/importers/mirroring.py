@@ -31,8 +31,8 @@ def move(work: Work, gone: Runs, back: Runs, cause: RetireCause) -> None:
 def rewrite(work: Work, changes: Mapping[int, tuple[Parcel | None, bool]]) -> None:
     """Gives places a new message, or with None their first. One that only grew keeps its ref."""
     session = work.session
-    if originals := runs.of(place for place, (parcel, _) in changes.items() if parcel is None):
-        work.emit(MessagesRestored(originals=originals))
+    if originals := {place: place for place, (parcel, _) in changes.items() if parcel is None}:
+        work.emit(MessagesRestored(holders=originals))
     arrivals = []
     for place, (parcel, grown) in changes.items():
         if parcel:

@@ -46,6 +46,9 @@ class StoredArchive:
         same = self.cached.get(ref)
         return max(other or 0, ref if same and same.ref == ref else 0) or None
 
+    def replacement(self, place: int, fingerprint: str) -> int | None:
+        return ref_map.replacement(self._settled(), self._id, place, fingerprint)
+
     def retirements(self, places: runs.Runs) -> dict[int, Retirement]:
         return ref_map.retirements(self._settled(), self._id, places)
 

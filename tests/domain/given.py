@@ -27,6 +27,10 @@ class MemoryArchive:
     def number_of(self, ref):
         return max((m.number for m in self._messages.values() if m.ref == ref), default=None)
 
+    def replacement(self, place, fingerprint):
+        rows = self.rows.get(ref_map.REPLACEMENTS, {}).values()
+        return next((row[2] for row in rows if (row[1], row[3]) == (place, fingerprint)), None)
+
     def retirements(self, places):
         rows = self.rows.get(ref_map.RETIREMENTS, {}).values()
         return {row[1]: Retirement(*row[2:]) for row in rows if runs.contains(places, row[1])}

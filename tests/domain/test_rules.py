@@ -89,22 +89,22 @@ def test_a_history_that_is_sent_twice_changes_nothing():
 
 
 @pytest.mark.parametrize(
-    ("history", "places", "followed", "cause"),
+    ("history", "places", "cause"),
     [
-        ("abc", (4, 5), 3, "rewound"),
-        ("abcdX", (5, 5), 4, "edited"),
-        ("abXde", (3, 3), 2, "edited"),
-        ("abde", (3, 3), 2, "removed"),
-        ("cde", (1, 2), 0, "truncated"),
-        ("Xde", (1, 3), 0, "compacted"),
+        ("abc", (4, 5), "rewound"),
+        ("abcdX", (5, 5), "edited"),
+        ("abXde", (3, 3), "edited"),
+        ("abde", (3, 3), "removed"),
+        ("cde", (1, 2), "truncated"),
+        ("Xde", (1, 3), "compacted"),
     ],
 )
-def test_a_retirement_has_its_cause(history, places, followed, cause):
+def test_a_retirement_has_its_cause(history, places, cause):
     session = given(recorded("abcde"))
 
     events = when(session, sync(session, history))
 
-    assert events[0] == MessagesRetired(places=(places,), followed=(followed,), cause=cause)
+    assert events[0] == MessagesRetired(places=(places,), cause=cause)
 
 
 def test_an_unrelated_history_is_refused():

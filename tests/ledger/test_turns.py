@@ -412,3 +412,27 @@ def test_a_changing_system_prompt_and_a_sliding_window_leave_a_small_working_set
 
     state = ledger._repository.slot("s").loaded.session
     assert len(state.live) + len(state.insertions) + len(state.holders) < 10
+
+
+def test_any_recent_form_of_a_rewritten_message_comes_back_with_its_ref(session):
+    seen = [refs(session.sync([SYSTEM | {"content": form}, user("go")]))[0] for form in "abcbab"]
+
+    assert seen == m(1, 3, 4, 3, 1, 3)
+
+
+def test_messages_that_were_out_of_number_order_come_back_in_reading_order(session):
+    session.sync(chat(4))
+    history = [user("ahead"), *chat(4)]
+    session.sync(history)
+    session.sync([user("The host's summary."), *chat(4)[3:]])
+
+    assert refs(session.sync(history)) == m(5, 1, 2, 3, 4)
+
+
+def test_twins_that_follow_a_summary_are_not_taken_for_those_before_it(session):
+    twins = [user("again"), assistant("ok")]
+    session.sync([*twins, *chat(2)])
+    session.fold("m3", "m4", "Summary.")
+    history = [session.view().messages[-1], *twins]
+
+    assert session.sync(history).messages == history
