@@ -1,7 +1,5 @@
 import io
-import json
 import random
-import shutil
 import threading
 from datetime import timedelta
 from pathlib import Path
@@ -12,8 +10,6 @@ from foldbook import InvalidInput, Ledger, UnknownSession
 from tests.support.sql import alter_event, sql
 from tests.support.story import SECRET, all_views, tell_everything
 from tests.support.talk import chat, user
-
-FORMAT_1 = Path(__file__).with_name("format-1")
 
 
 def heads(ledger):
@@ -155,26 +151,3 @@ def test_an_export_names_a_damaged_session_and_holds_the_others(stored, location
 def test_an_export_cannot_overwrite_the_ledger(ledger):
     with pytest.raises(InvalidInput, match="the ledger itself"):
         ledger.export(ledger.location)
-
-
-def test_a_ledger_of_format_1_opens_with_the_same_views(tmp_path):
-    expected = json.loads((FORMAT_1 / "expected.json").read_text())
-
-    with Ledger(shutil.copy(FORMAT_1 / "ledger.db", tmp_path), create=False) as ledger:
-        assert {head.id: head.head for head in heads(ledger)} == expected["heads"]
-        for _ in ("as it was written", "rebuilt"):
-            assert all_views(ledger.session("story")) == expected["views"]
-            assert ledger.verify().ok
-            sql(ledger.location, "DELETE FROM catalogue")
-            sql(ledger.location, "DELETE FROM snapshots")
-            ledger.rebuild()
-        story = ledger.session("story")
-        assert story.sync(story.view().messages).recorded == []
-
-
-def test_an_export_of_format_1_is_read_with_the_same_heads(stored):
-    expected = json.loads((FORMAT_1 / "expected.json").read_text())
-
-    stored.import_paths(FORMAT_1 / "export.jsonl")
-
-    assert {head.id: head.head for head in heads(stored)} == expected["heads"]

@@ -1,0 +1,45 @@
+"""A ledger and an export that release 1.0.0 wrote. They are never written again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from foldbook import Ledger
+from foldbook.projections import catalogue
+from tests.support.story import SECRET, all_views
+from tests.support.talk import user
+
+FOLDER = Path(__file__).with_name("format-1")
+EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+
+
+def assert_as_written(ledger):
+    report = ledger.verify()
+    assert (report.errors, {head.id: head.head for head in report.sessions}) == (
+        [],
+        EXPECTED["heads"],
+    )
+    assert {name: all_views(ledger.session(name)) for name in EXPECTED["heads"]} == EXPECTED[
+        "views"
+    ]
+    story = ledger.session("story")
+    assert story.sync(story.view().messages).recorded == []
+    resent = ledger.session("new").append([user(f"my key is {SECRET}")])
+    assert resent.messages == [user("my key is [redacted]")]
+
+
+@pytest.mark.parametrize("rebuilt", [False, True])
+def test_the_ledger_opens_with_the_same_views(tmp_path, monkeypatch, rebuilt):
+    monkeypatch.setattr(catalogue.PROJECTION, "version", catalogue.PROJECTION.version + rebuilt)
+
+    with Ledger(shutil.copy(FOLDER / "ledger.db", tmp_path), create=False) as ledger:
+        assert_as_written(ledger)
+        assert len({step.event for step in ledger.session("story").replay()}) == 15  # every kind
+
+
+def test_the_export_is_read_with_the_same_heads(stored):
+    stored.import_paths(FOLDER / "export.jsonl")
+
+    assert_as_written(stored)
