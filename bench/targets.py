@@ -95,7 +95,7 @@ class Bench:
 
     def _flat(self, measure, long, short):
         for name, statistic in (("p50", median), ("p99", p99)):
-            label = f"{measure} {name}, at 100,000 against 1,000"
+            label = f"{measure}: {name} at 100,000 against 1,000"
             self.targets.check(label, statistic(long), statistic(short), 1.5, 1.1)
 
     def opening(self):
@@ -122,7 +122,20 @@ class Bench:
         short, long = zip(
             *((past_view(SIZES[0]), past_view(SIZES[-1])) for _ in range(300)), strict=True
         )
-        self._flat("`view(at=...)`", long, short)
+        self._flat("`view(at=...)` of any version, just after opening", long, short)
+
+        def recent_views(size):
+            """Versions of turns that this process has taken."""
+            with closing(Foldbook(shutil.copy(self.built(Foldbook, size), self.path()))) as ours:
+                first = ours.session.version
+                self.play(ours, script, [], [])
+                versions = range(first, ours.session.version)
+                return [seconds(lambda v: ours.session.view(at=v).messages, v) for v in versions]
+
+        script = [self._talk.turn() for _ in range(TURNS_PER_ROUND)]
+        self._flat(
+            "`view(at=...)` of a measured turn", recent_views(SIZES[-1]), recent_views(SIZES[0])
+        )
 
     def syncing(self):
         for size in SIZES[1:]:
@@ -138,15 +151,16 @@ class Bench:
             self.targets.check(label, median(ours), median(floor), 2.5, 1.5)
 
     def bulk(self):
-        def fill(kind):
-            with closing(kind(self.path())) as contender:
+        def fill_ours():
+            with closing(Foldbook(self.path())) as contender:
+                contender.session.append(messages)
+
+        def fill_theirs():
+            with closing(Eventsourcing(self.path(), Application)) as contender:
                 contender.turn(messages)
 
-        messages, textbook = (
-            self.messages(SIZES[1]),
-            partial(Eventsourcing, application=Application),
-        )
-        ours, theirs = medians(partial(fill, Foldbook), partial(fill, textbook), rounds=5)
+        messages = self.messages(SIZES[1])
+        ours, theirs = medians(fill_ours, fill_theirs, rounds=9)
         self.targets.check(
             "Bulk append of 10,000, against textbook eventsourcing", ours, theirs, 1, 0.5
         )

@@ -71,7 +71,11 @@ def project(rows: Rows, state: State, stamped: Stamped) -> None:
     for block_id, block_state in changed:
         rows.put(BLOCK_STATES, state.id, block_id, block_state)
     if (state.version * _EVENT_WORK + state.last_number) % _snapshot_interval(state) < work:
-        snapshot = stamped.hash + stamped.at.to_bytes(8, signed=True) + _schema().dump_json(state)
+        snapshot = (
+            stamped.hash
+            + stamped.at.to_bytes(8, signed=True)
+            + _schema().dump_json(state, exclude_defaults=True)
+        )
         packed = ZstdCompressor(level=1, write_checksum=True).compress(snapshot)
         rows.put(SNAPSHOTS, state.id, state.version, "snapshot", packed)
 
