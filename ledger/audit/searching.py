@@ -3,7 +3,7 @@
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 
 from foldbook import dialects
@@ -60,17 +60,29 @@ def _candidates(db: Database, text: str, session_id: str | None) -> set[Digest]:
     may_be_escaped = not text.isascii()  # as tool arguments often have it
     pack_ids = sorted(bodies.locate(db, list(log.digests(db, session_id)))) if session_id else None
 
-    def may_match(data: bytes) -> bool:
-        folded = data.decode(errors="replace").casefold()
-        return all(map(folded.__contains__, pieces)) or (may_be_escaped and b"\\\\u" in data)
+    def is_escaped(data: bytes) -> bool:
+        return may_be_escaped and b"\\\\u" in data
 
-    return {
-        digest_of(raw)
-        for _, data in bodies.packs(db, pack_ids)
-        if not data.isascii() or may_match(data)  # folding is slow for all but ASCII
-        for raw in data.split(b"\n")
-        if may_match(raw)
-    }
+    def suspects(pack: bytes) -> Iterable[bytes]:
+        # Folding the case of a whole pack is quick only for ASCII.
+        if pack.isascii() and not is_escaped(pack):
+            return _lines_holding(pieces[0].encode(), pack)
+        return pack.split(b"\n")
+
+    def may_match(raw: bytes) -> bool:
+        folded = raw.decode(errors="replace").casefold()
+        return all(map(folded.__contains__, pieces)) or is_escaped(raw)
+
+    packs = bodies.packs(db, pack_ids)
+    return {digest_of(raw) for _, pack in packs for raw in suspects(pack) if may_match(raw)}
+
+
+def _lines_holding(piece: bytes, pack: bytes) -> Iterator[bytes]:
+    lowered, end = pack.lower(), -1
+    while (found := lowered.find(piece, end + 1)) >= 0:
+        if (end := pack.find(b"\n", found)) < 0:
+            end = len(pack)
+        yield pack[pack.rfind(b"\n", 0, found) + 1 : end]
 
 
 def _versions_holding(db: Database, session_id: str, digests: set[Digest] | None) -> list[int]:

@@ -2,8 +2,10 @@ import json
 from datetime import UTC, datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from foldbook import AmbiguousSession, InvalidInput
+from foldbook import AmbiguousSession, InvalidInput, Ledger
 from tests.support import bili
 from tests.support.story import tell_everything
 from tests.support.talk import assistant, chat, exchange, m, refs, user
@@ -83,6 +85,20 @@ def test_search_ignores_case_in_any_script(session, text, query):
 
     assert " ".join(text.split()) in hit.snippet
     assert len(hit.snippet) < 150
+
+
+@given(
+    texts=st.lists(st.text('sSx"\\( ß', min_size=1, max_size=6), min_size=1, max_size=5),
+    query=st.text('sSx"\\(ß', min_size=1, max_size=3),
+)
+def test_search_finds_what_reading_every_message_finds(tmp_path_factory, texts, query):
+    with Ledger(tmp_path_factory.mktemp("search") / "ledger.db") as ledger:
+        ledger.session("s").append(list(map(user, texts)))
+
+        found = [hit.ref for hit in ledger.search(query)]
+
+    holding = [n for n, text in enumerate(texts, 1) if query.casefold() in text.casefold()]
+    assert found == m(*holding)
 
 
 def test_search_sees_tool_arguments_but_not_the_json_around_them(session):
