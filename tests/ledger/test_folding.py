@@ -177,6 +177,22 @@ def test_fold_to_holds_no_lock_and_drops_a_summary_whose_range_has_moved(ledger,
     assert {block.summary for block in session.blocks()} == {"Fresh."}
 
 
+def test_fold_to_plans_afresh_when_the_host_edits_meanwhile(session):
+    history = wordy(40)
+    session.sync(history)
+    original, summarised = history[15], []
+
+    def summarize(messages):
+        summarised.extend(messages)
+        history[15] = assistant("edited")
+        session.sync(history)
+        return "A summary."
+
+    assert session.fold_to(700, summarize).tokens <= 700
+    assert assistant("edited") in summarised
+    assert original not in summarised
+
+
 def test_fold_to_gives_up_when_summaries_gain_nothing(session):
     before = session.append(wordy(8))
 
