@@ -30,6 +30,8 @@ def sessions(infos: Sequence[SessionInfo]) -> Iterator[Line]:
 def view(session_id: str, shown: View, brief: bool) -> Iterator[Line]:
     counts = f"{plural(len(shown.entries), 'entry', 'entries')}, {plural(shown.tokens, 'token')}"
     yield Styled("bold", f"{clipped(session_id, 600)} at version {shown.version}: {counts}")
+    for block_id in shown.blank_blocks:
+        yield f"{block_id} hides messages, but its source kept no summary to show in their place."
     if brief:
         yield from table(("REF", "ROLE", ">TOKENS", "TEXT"), map(_row, shown.entries))
         return

@@ -16,6 +16,8 @@ from foldbook.cli.wording import clipped, plural, problems, story, table
 
 group = Group("Audit")
 
+_VIEW_FIELDS = ("version", "tokens", "system", "messages", "entries", "blank_blocks")
+
 WHEN = "VERSION_OR_TIME"
 
 
@@ -44,7 +46,7 @@ def view(
     """
     moment, found = when(at), run.session(session)
     shown = found.view(moment, labels=labels)
-    fields = ("version", "tokens", "system", "messages", "entries") if run.as_json else ()
+    fields = _VIEW_FIELDS if run.as_json else ()
     return Output(
         {key: getattr(shown, key) for key in fields}, pages.view(found.id, shown, brief), rows=brief
     )

@@ -59,6 +59,7 @@ class View:
     """What the model is sent at one version. Later changes to the session do not affect it.
 
     After `sync` or `append`, `recorded`, `retired` and `restored` list the refs that changed.
+    `blank_blocks` hide messages but have no entry, because their source kept no summary.
     """
 
     def __init__(
@@ -66,6 +67,7 @@ class View:
     ) -> None:
         self.version = session.version
         self.tokens = session.tokens
+        self.blank_blocks = [block.id for block in session.shown_blocks if not block.summary]
         self._items = session.view.copy()
         self._bodies = loaded.bodies_of(self._items)
         self._system = loaded.bodies([session.profile.system]) if session.profile.system else []

@@ -15,7 +15,7 @@ from foldbook.cli import COMMANDS
 from tests.support import bili
 from tests.support.sql import alter_event, sql
 from tests.support.talk import SYSTEM, assistant, chat, exchange, user
-from tests.support.transcripts import CLAUDE, write
+from tests.support.transcripts import CLAUDE, CODEX, codex, item, said, write
 
 TRANSCRIPTS = sorted(Path(__file__).with_name("transcripts").glob("*.txt"))
 HISTORY = [
@@ -135,3 +135,18 @@ def test_wrong_usage_exits_with_2(run, line):
     ran = run(line)
 
     assert (ran.status, ran.out, Path("ledger.db").exists()) == (2, "", False)
+
+
+def test_a_view_names_a_compaction_that_left_no_summary(run):
+    compacted = codex("compacted", message="", replacement_history=[item("user", "u2")])
+    write(Path("rollout.jsonl"), [CODEX[0], *said("u1", "a1", "u2"), compacted])
+    run("import rollout.jsonl")
+
+    assert run("view s").out.splitlines() == [
+        "s at version 5: 1 entry, 5 tokens",
+        "b1 hides messages, but its source kept no summary to show in their place.",
+        "",
+        "m00003 user, 5 tokens",
+        "  u2",
+    ]
+    assert [run(f"view s --at {v} --json").json["blank_blocks"] for v in (4, 5)] == [[], ["b1"]]
