@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 
 from foldbook import dialects
@@ -30,7 +31,7 @@ class Slot:
     place: int = 0  # once it is in the ledger
     protected: bool = False
 
-    @property
+    @cached_property
     def draft(self) -> Draft:
         if self.parcel is None:
             return Draft("unknown", 0, "", None, host_id=self.id)
