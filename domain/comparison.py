@@ -11,7 +11,7 @@ from foldbook.domain.comeback import same_message
 from foldbook.domain.layout import hidden_by
 from foldbook.domain.order import END
 from foldbook.domain.session import Session
-from foldbook.domain.values import SYSTEM_ROLES, Block, Draft, Item, Message
+from foldbook.domain.values import SYSTEM_ROLES, Block, Draft, Item, Message, place_of
 
 _LONGEST_SLIDE = 8
 
@@ -73,8 +73,7 @@ def _compare(
         new = [index for index in positions[done_new:j] if index not in blocks]
         kept = old[i : i + length]
         if gone or new:
-            first = kept[0] if kept else None
-            high = rank(first.anchor if isinstance(first, Block) else first.place) if first else END
+            high = rank(place_of(kept[0])) if kept else END
             differences.append(Difference(gone, new, low, high, at_head))
         if changed and isinstance(kept[0], Message):
             rewritten.append((kept[0], positions[j]))

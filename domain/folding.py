@@ -10,7 +10,7 @@ from foldbook.domain.layout import hidden_by
 from foldbook.domain.ranges import Selection, select
 from foldbook.domain.refs import name_of
 from foldbook.domain.session import Session
-from foldbook.domain.values import TOP_TIER, Block, Digest, Message, Summary
+from foldbook.domain.values import TOP_TIER, Block, Digest, Message, Summary, place_of
 
 # A summary names its block, so it can be written only once the id is known.
 WriteSummary = Callable[[str], Summary]
@@ -60,7 +60,7 @@ def fold(
         tier=min(TOP_TIER, 1 + max((child.tier for child in children), default=0)),
         summary=summary,
         topic=topic,
-        anchor=first.anchor if isinstance(first, Block) else first.place,
+        anchor=place_of(first),
         covers=covers,
         spared=uncovered_inside(session, covers),
         children=tuple(child.id for child in children),

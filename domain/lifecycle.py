@@ -73,10 +73,7 @@ def rival_of(session: Session, block: Block) -> Block | None:
         other
         for other in session.shown_blocks
         if other.id != block.id
-        and (
-            not {block.id, *block.children}.isdisjoint(other.children)
-            or (block.hides and other.hides and runs.intersection(other.covers, block.covers))
-        )
+        and (not {block.id, *block.children}.isdisjoint(other.children) or block.overlaps(other))
     ]
     own = _active_beneath(session, block) if rivals else ()
     return next((rival for rival in rivals if rival.id not in own), None)

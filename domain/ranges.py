@@ -8,7 +8,7 @@ from foldbook.domain.errors import StaleRef
 from foldbook.domain.exchanges import Exchange, around, exchanges, is_protected, is_unfinished
 from foldbook.domain.refs import look_up, name_of
 from foldbook.domain.session import Session
-from foldbook.domain.values import Block, Item, Message
+from foldbook.domain.values import Block, Item, Message, place_of
 
 
 class Selection(NamedTuple):
@@ -113,6 +113,6 @@ def _nearest(session: Session, place: int) -> str | None:
     edited = retirement is not None and retirement.cause == "edited"
     low = rank(retirement.followed) + 1 if retirement and edited else rank(place)
     for item in session.view:
-        if rank(item.anchor if isinstance(item, Block) else item.place) >= low:
+        if rank(place_of(item)) >= low:
             return name_of(item)
     return name_of(session.view[-1]) if session.view else None

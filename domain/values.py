@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from foldbook.domain.runs import Runs
+from foldbook.domain.runs import Runs, intersection
 
 Digest = str
 
@@ -108,6 +108,10 @@ class Block(Value):
     def tokens(self) -> int:
         return self.summary.tokens if self.summary else 0
 
+    def overlaps(self, other: "Block") -> bool:
+        """Whether both hide the same message."""
+        return self.hides and other.hides and bool(intersection(self.covers, other.covers))
+
 
 class Profile(Value):
     dialect: str | None = None  # None until a message shows which it is
@@ -149,3 +153,8 @@ class BlockRecord(NamedTuple):
 
 
 Item = Message | Block
+
+
+def place_of(item: Item) -> int:
+    """Where an entry stands in the conversation."""
+    return item.anchor if isinstance(item, Block) else item.place

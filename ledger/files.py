@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import zstandard
 
-from foldbook.dialects.body import MAX_BODY_BYTES, MAX_NESTING
+from foldbook.dialects.body import MAX_BODY_BYTES, MAX_NESTING, too_deep
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 
 MAX_LINE_LENGTH = 2 * MAX_BODY_BYTES + 2**20  # an export escapes a body once more
@@ -70,7 +70,7 @@ def document(data: bytes) -> Any:
     try:
         return json.loads(data)
     except RecursionError:
-        raise LimitExceeded(f"it is nested more than {MAX_NESTING} levels deep") from None
+        raise too_deep() from None
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise InvalidInput(

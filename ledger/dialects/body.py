@@ -57,7 +57,7 @@ def encoded(value: Any) -> tuple[Body, Any]:
         # Half an emoji becomes a JSON escape, so that any text comes back.
         body = Body(_encode(value).encode("utf-8", "backslashreplace"))
     except RecursionError:
-        raise _too_deep() from None
+        raise too_deep() from None
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"it is not JSON ({error})") from None
     if len(body.raw) > MAX_BODY_BYTES:
@@ -84,7 +84,7 @@ def _plain_depth(value: Any, room: int) -> int | None:
     elif kind is not list:
         return 0 if kind in _SCALARS else None
     if not room:
-        raise _too_deep()
+        raise too_deep()
     deepest = 0
     for inner in value:
         if type(inner) not in _SCALARS:
@@ -95,7 +95,7 @@ def _plain_depth(value: Any, room: int) -> int | None:
     return deepest + 1
 
 
-def _too_deep() -> LimitExceeded:
+def too_deep() -> LimitExceeded:
     return LimitExceeded(f"it is nested more than {MAX_NESTING} levels deep")
 
 

@@ -8,7 +8,7 @@ from foldbook.dialects.base import Json, object_at, objects_in, text_of
 from foldbook.domain.alignment import align
 from foldbook.importers.branches import Branches, Node
 from foldbook.importers.scribe import Scribe, transcript
-from foldbook.importers.sources import Notes, Source, identifier, moment
+from foldbook.importers.sources import Notes, Source, identifier, moment, texts_in
 
 SOURCE = "codex"
 
@@ -154,18 +154,12 @@ def _summary_position(items: list[Json], text: str) -> int:
     for position, item in reversed(list(enumerate(items))):
         if item.get("type") in ("compaction", "compaction_summary"):
             return position
-    closes = text and items and text.strip() in "".join(_texts(items[-1]))
+    closes = text and items and text.strip() in "".join(texts_in(items[-1].get("content")))
     return len(items) - 1 if closes else len(items)
 
 
 def _is_prompt(item: Json) -> bool:
     if item.get("role") != "user":
         return False
-    texts = (text for text in _texts(item) if not text.startswith(("<image", "</image")))
+    texts = (t for t in texts_in(item.get("content")) if not t.startswith(("<image", "</image")))
     return not _INJECTED.match(next(texts, ""))
-
-
-def _texts(item: Json) -> list[str]:
-    content = item.get("content")
-    texts = [content, *(part.get("text") for part in objects_in(content))]
-    return [text for text in texts if isinstance(text, str)]

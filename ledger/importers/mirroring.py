@@ -81,10 +81,7 @@ def settle_local_blocks(work: Work, *, taken_back: Runs = (), arrived: Runs = ()
 
 def _make_room(work: Work, block: Block) -> None:
     """A fold that was made here gives way, so that no message is under two summaries."""
-
-    def in_the_way(other: Block) -> bool:
-        overlaps = block.hides and other.hides and runs.intersection(other.covers, block.covers)
-        return bool(other.origin and overlaps)
-
-    while rival := next(filter(in_the_way, work.session.shown_blocks), None):
+    while rival := next(
+        (b for b in work.session.shown_blocks if b.origin and b.overlaps(block)), None
+    ):
         work.run(lifecycle.deactivate(work.session, rival.id, "source"))

@@ -5,7 +5,7 @@ from typing import Any, TypeGuard
 
 from foldbook.dialects.base import Json, object_at, objects_in, text_of
 from foldbook.importers.branches import Branches, Node
-from foldbook.importers.scribe import Scribe, transcript
+from foldbook.importers.scribe import CLEARED, Scribe, transcript
 from foldbook.importers.sources import Notes, Source, identifier, moment
 
 SOURCE = "opencode"
@@ -14,7 +14,6 @@ _PART_FIELDS = ("type", "text", "synthetic", "mime", "filename", "url", "callID"
 _STATE_FIELDS = ("status", "input", "output", "error", "attachments")
 _NOT_SENT = ("step-start", "step-finish", "snapshot", "patch", "agent", "retry", "subtask")
 _QUESTION = {"role": "user", "parts": [{"type": "text", "text": "[a request for a summary]"}]}
-_CLEARED = "[tool result cleared]"
 
 
 def recognises(value: Any) -> TypeGuard[Json]:
@@ -117,7 +116,7 @@ class _Player:
             for part in message["parts"][index : index + 1]:
                 state = object_at(part, "state")
                 state.pop("attachments", None)
-                state["output"] = _CLEARED
+                state["output"] = CLEARED
             self._scribe.rewrite(place, message)
 
 

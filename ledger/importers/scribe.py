@@ -24,6 +24,8 @@ from foldbook.importers.sources import Notes, Source, begin
 from foldbook.store.redactions import still_redacted
 from foldbook.store.work import Work
 
+CLEARED = "[tool result cleared]"  # stands in for each host's own wording
+
 
 class Scribe:
     """Messages are named by their place, which `say` returns, and compactions by their Block."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from foldbook import files
-from foldbook.dialects import Json
+from foldbook.dialects.base import Json, objects_in
 from foldbook.dialects.reading import name
 from foldbook.domain.errors import DamagedSession, LedgerError, Refused, StorageError
 from foldbook.domain.events import Stamped
@@ -77,13 +77,23 @@ def begin(work: Work, source: str, visit: Callable[[Stamped], object] = id) -> S
     if session.version and session.profile.source != source:
         owner = session.profile.source or "this ledger"
         raise Refused(f"session {session.id} is already here, and came from {owner}")
-    work.actor = f"import:{source}"
+    work.actor = actor_of(source)
     told = State(session.id)
     for stamped in log.events(work.loaded.db, session.id):
         if stamped.actor == work.actor:
             evolve(told, stamped.event)
             visit(stamped)
     return told
+
+
+def actor_of(source: str) -> str:
+    return f"import:{source}"
+
+
+def texts_in(content: object) -> list[str]:
+    """The text of a message's content, whether that is a string or a list of parts."""
+    texts = [content, *(part.get("text") for part in objects_in(content))]
+    return [text for text in texts if isinstance(text, str)]
 
 
 def identifier(value: object) -> str | None:

@@ -14,6 +14,7 @@ from foldbook.domain.errors import InvalidInput, LedgerError, Refused, StorageEr
 from foldbook.domain.events import OrphansExcluded
 from foldbook.importers.billion_context import database
 from foldbook.importers.billion_context.saved import EXCLUSIONS, SOURCE
+from foldbook.importers.sources import actor_of
 from foldbook.projections import exclusions
 from foldbook.results import ExclusionChange, Problem, WriteBackReport
 from foldbook.store import log
@@ -78,7 +79,7 @@ def _decisions(loaded: Loaded) -> list[_Decision]:
     for block_id, (_, version) in history.items():
         stamped = log.event_at(loaded.db, session.id, version)
         host_id = session.record_of(block_id).block.host_id
-        if not host_id or stamped.actor == f"import:{SOURCE}":
+        if not host_id or stamped.actor == actor_of(SOURCE):
             continue
         entry = None
         if isinstance(stamped.event, OrphansExcluded):

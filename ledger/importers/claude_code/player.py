@@ -6,8 +6,8 @@ from itertools import dropwhile, takewhile
 from foldbook.dialects.base import Json, object_at, objects_in
 from foldbook.domain import runs
 from foldbook.importers.branches import Branches, Node
-from foldbook.importers.scribe import Scribe
-from foldbook.importers.sources import identifier, moment
+from foldbook.importers.scribe import CLEARED, Scribe
+from foldbook.importers.sources import identifier, moment, texts_in
 
 Records = Iterable[tuple[int, Json]]
 
@@ -23,7 +23,6 @@ _NOT_TYPED = (
     "<task-notification",
     "[Request interrupted",
 )
-_CLEARED = "[tool result cleared]"
 
 
 class _Reply:
@@ -135,7 +134,8 @@ class Player:
         if record.get("isCompactSummary") and self._boundary:
             return self._begin(line, record, self._boundary[0], summary=message)
         self._begin(line, record, parent)
-        typed = not (record.get("isMeta") or _first_text(content).startswith(_NOT_TYPED))
+        first_text = next(iter(texts_in(content)), "")
+        typed = not (record.get("isMeta") or first_text.startswith(_NOT_TYPED))
         place = self._scribe.say(message, uuid, is_prompt=typed)
         self._said[uuid] = self._tree.grow([place] if place else [])
         return self._said[uuid]
@@ -211,7 +211,7 @@ class Player:
                 message = self._scribe.body(place)
                 for block in objects_in(message.get("content")):
                     if identifier(block.get("tool_use_id")) == call:
-                        block["content"] = _CLEARED
+                        block["content"] = CLEARED
                 self._scribe.rewrite(place, message)
 
         def put_back() -> None:
@@ -230,8 +230,3 @@ class Player:
 def _answered(content: object) -> list[str | None]:
     results = (block for block in objects_in(content) if block.get("type") == "tool_result")
     return [identifier(block.get("tool_use_id")) for block in results]
-
-
-def _first_text(content: object) -> str:
-    texts = [content, *(block.get("text") for block in objects_in(content))]
-    return next((text for text in texts if isinstance(text, str)), "")
