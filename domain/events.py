@@ -20,6 +20,8 @@ from foldbook.domain.values import (
     Value,
 )
 
+IMPORT_ACTOR = "import:"  # an import signs its events with this and the name of its source
+
 
 class Event(Value):
     topic: ClassVar[str]
@@ -35,11 +37,15 @@ class Stamped(NamedTuple):
     """An event in a session's log."""
 
     version: int
-    at: int  # microseconds since the epoch; never less than the event before
+    at: int  # microseconds since the epoch, by the clock of whoever wrote it
     actor: str
     reason: str | None
     event: Event
     hash: bytes
+
+    @property
+    def is_imported(self) -> bool:
+        return self.actor.startswith(IMPORT_ACTOR)
 
 
 T = TypeVar("T")

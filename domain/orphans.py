@@ -1,8 +1,9 @@
 """The sweep: judging which blocks another conversation produced, and excluding them."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from foldbook.domain import runs
+from foldbook.domain.continuity import Continuity
 from foldbook.domain.errors import Refused
 from foldbook.domain.events import BlockCommitted, Decision, OrphansExcluded, OrphansRestored
 from foldbook.domain.folding import WriteSummary, next_block_id
@@ -31,20 +32,36 @@ def is_suspect(block: Block) -> bool:
     return block.adopted or (not block.hides and bool(block.claims))
 
 
+def own_messages(session: Session) -> list[Message]:
+    """Every stored message, but for those that left along with another conversation."""
+    others = Continuity(session).of_other_conversations
+    return [m for m in session.all_messages() if m.body and not runs.contains(others, m.place)]
+
+
+def is_own_summary(session: Session, fingerprint: str) -> bool:
+    """Whether the session wrote or inherited a summary that says this."""
+    wanted = session.identity(fingerprint)
+    own = (r.block for r in session.archive.blocks() if not r.block.adopted)
+    return any(b.summary and session.identity(b.summary.fingerprint) == wanted for b in own)
+
+
 def judge(session: Session, blocks: Sequence[Block]) -> list[Finding]:
-    """The verdict on each block, against every message that the session ever held."""
-    suspects = any(map(is_suspect, blocks))
-    held = {identify(m) for m in session.all_messages() if m.body} if suspects else set()
-    return [_judge(block, held, complete=session.profile.complete) for block in blocks]
+    """The verdict on each block, against the messages that are or were this conversation's."""
+    own: set[str] = set()
+    ever_held: set[str] = set()
+    if any(map(is_suspect, blocks)):
+        own = set(map(identify, own_messages(session)))
+        ever_held = {identify(message) for message in session.all_messages() if message.body}
+    return [_judge(session, block, own, ever_held) for block in blocks]
 
 
-def _judge(block: Block, held: Collection[str], *, complete: bool) -> Finding:
-    covered = len(block.claims)
-    overlap = sum(base_id(claim) in held for claim in block.claims)
+def _judge(session: Session, block: Block, own: set[str], ever_held: set[str]) -> Finding:
+    claims = list(map(base_id, block.claims))
+    covered, overlap = len(claims), sum(claim in own for claim in claims)
     verdict: Verdict
-    if block.adopted:
+    if block.adopted and not _is_copy_of_own_summary(session, block):
         verdict, reason = "foreign", f"it was written in session {block.origin}"
-    elif not is_suspect(block):
+    elif block.adopted or not is_suspect(block):
         covered = overlap = runs.count(block.covers)
         verdict, reason = "native", "it summarises this conversation"
     elif is_majority(overlap, covered):
@@ -52,17 +69,22 @@ def _judge(block: Block, held: Collection[str], *, complete: bool) -> Finding:
     elif overlap:
         verdict, reason = "doubtful", "only a few of its messages are in this session"
     elif block.vouched:
-        verdict, reason = (
-            "doubtful",
-            "its ids fit this session under another id scheme, or its parent",
-        )
-    elif not held:
+        verdict = "doubtful"
+        reason = "its ids fit this session under another id scheme, or its parent"
+    elif not ever_held:
         verdict, reason = "unprovable", "the session has no transcript to compare it with"
-    elif not complete:
+    elif not session.profile.complete:
         verdict, reason = "unprovable", "the transcript has gaps that its messages could fill"
+    elif not ever_held.isdisjoint(claims):
+        verdict, reason = "doubtful", "its messages left with another conversation or branch"
     else:
         verdict, reason = "foreign", "none of its messages was ever in this session"
     return Finding(block=block.id, verdict=verdict, covered=covered, overlap=overlap, reason=reason)
+
+
+def _is_copy_of_own_summary(session: Session, block: Block) -> bool:
+    """Format 1 could take a session's own summary for that of a fork which shares it."""
+    return block.hides and is_own_summary(session, session.message_at(block.anchor).fingerprint)
 
 
 def examine(session: Session, named: Sequence[str] = ()) -> tuple[list[Finding], list[Finding]]:

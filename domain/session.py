@@ -1,12 +1,12 @@
 """The session aggregate: its working set, its live view, and a way to look up the rest."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import fields
 from typing import Protocol
 
 from foldbook.domain import runs
 from foldbook.domain.errors import UnknownBlock
-from foldbook.domain.events import Event, MessagesRecorded
+from foldbook.domain.events import Event, MessagesRecorded, Stamped
 from foldbook.domain.layout import lay_out
 from foldbook.domain.order import Order
 from foldbook.domain.runs import Run, Runs
@@ -33,6 +33,9 @@ class Archive(Protocol):
 
     def blocks(self, states: Collection[BlockState] = ()) -> list[BlockRecord]:
         """Blocks in the order they were committed: all, or those in one of `states`."""
+
+    def events(self) -> Iterator[Stamped]:
+        """The whole log, for the few rules that need it."""
 
 
 class Session(State):

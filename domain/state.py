@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from foldbook.domain import events, runs
 from foldbook.domain.order import Insertion
 from foldbook.domain.runs import Runs
+from foldbook.domain.timing import Timing
 from foldbook.domain.values import Block, Digest, Message, Profile
 
 
@@ -27,6 +28,7 @@ class State:
     last_number: int = 0
     last_ref: int = 0
     last_block: int = 0
+    timing: Timing = field(default_factory=Timing)
 
 
 def evolve(state: State, event: events.Event) -> None:

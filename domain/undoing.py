@@ -16,7 +16,8 @@ def is_deliberate(event: Event) -> bool:
         case events.BlockReactivated():
             return event.manual
         case events.BlockCommitted():
-            return event.block.origin is not None
+            sent_by_the_host = event.block.adopted and event.block.hides
+            return event.block.origin is not None and not sent_by_the_host
     return isinstance(
         event,
         events.OrphansExcluded | events.MessagesPinned | events.MessagesUnpinned,
@@ -30,6 +31,8 @@ def last_deliberate(session: Session, newest_first: Iterable[Stamped]) -> int:
             undone.add(stamped.event.undoes)
         elif isinstance(stamped.event, events.SessionForked):
             break  # what came before, the parent did
+        elif stamped.is_imported:
+            continue  # its source decided that, and nobody here
         elif is_deliberate(stamped.event) and stamped.version not in undone:
             return stamped.version
     raise Refused(f"session {session.id} has nothing to undo.")

@@ -23,7 +23,7 @@ CATALOGUE = Table(
     },
     key_size=1,
 )
-PROJECTION = Projection("catalogue", 1, (CATALOGUE,))
+PROJECTION = Projection("catalogue", 2, (CATALOGUE,))
 
 _YEAR_9999 = 253_370_764_800_000_000
 
@@ -42,7 +42,7 @@ class Listing(NamedTuple):
     complete: int
 
 
-def project(rows: Rows, session: Session, head: bytes, at: int) -> None:
+def project(rows: Rows, session: Session, head: bytes) -> None:
     """Runs once after a series of events, since only the last one's row would stay."""
     profile = session.profile
     rows.put(
@@ -50,7 +50,7 @@ def project(rows: Rows, session: Session, head: bytes, at: int) -> None:
         session.id,
         session.version,
         head,
-        at,
+        session.timing.last_active,
         session.live_count,
         session.tokens,
         profile.dialect,

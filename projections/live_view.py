@@ -48,7 +48,7 @@ BLOCKS = Table(
 BLOCK_STATES = Table(
     "block_states", {"session": "TEXT", "block": "TEXT", "state": "TEXT"}, key_size=2
 )
-PROJECTION = Projection("live-view", 1, (SNAPSHOTS, BLOCKS, BLOCK_STATES))
+PROJECTION = Projection("live-view", 2, (SNAPSHOTS, BLOCKS, BLOCK_STATES))
 
 _EVENT_WORK = 4  # replaying an event costs about as much as this many messages in one
 _WORK_BETWEEN_SNAPSHOTS = 256
@@ -71,20 +71,15 @@ def project(rows: Rows, state: State, stamped: Stamped) -> None:
     for block_id, block_state in changed:
         rows.put(BLOCK_STATES, state.id, block_id, block_state)
     if (state.version * _EVENT_WORK + state.last_number) % _snapshot_interval(state) < work:
-        snapshot = (
-            stamped.hash
-            + stamped.at.to_bytes(8, signed=True)
-            + _schema().dump_json(state, exclude_defaults=True)
-        )
+        snapshot = stamped.hash + _schema().dump_json(state, exclude_defaults=True)
         packed = ZstdCompressor(level=1, write_checksum=True).compress(snapshot)
         rows.put(SNAPSHOTS, state.id, state.version, "snapshot", packed)
 
 
-def read_snapshot(packed: bytes) -> tuple[State, bytes, int]:
-    """The state, with the hash and the time of its last event."""
+def read_snapshot(packed: bytes) -> tuple[State, bytes]:
+    """The state, with the hash of its last event."""
     snapshot = decompress(packed)
-    at = int.from_bytes(snapshot[32:40], signed=True)
-    return _schema().validate_json(snapshot[40:]), snapshot[:32], at
+    return _schema().validate_json(snapshot[32:]), snapshot[:32]
 
 
 def block_versions(

@@ -19,7 +19,9 @@ def adopt(work: Work, origin: Loaded, block_id: str, counter: TokenCounter | Non
     """Shows another session's block here, after the system prompt."""
     session = work.session
     block = origin.session.record_of(block_id).block
-    if origin.session.id == session.id or block.body is None:
+    inherited = session.archive.block(block_id)
+    is_shared = inherited is not None and inherited.block == block and not block.adopted
+    if origin.session.id == session.id or block.body is None or is_shared:
         raise Refused(f"{block_id} is not a summary from another session.")
     text = without_heading(plain_text(origin.bodies([block.body])[0].value(), origin.dialect))
     claims = block.claims or list(map(orphans.identify, origin.session.messages_at(block.covers)))
@@ -40,11 +42,11 @@ def adopt_copies(
         if parcel.summary_of is None:
             continue
         authors = live_view.authors_of(work.loaded.db, message.fingerprint)
-        if origin := next((author for author in authors if author != work.session.id), None):
+        if authors and not orphans.is_own_summary(work.session, message.fingerprint):
             text = without_heading(plain_text(parcel.body.value(), parcel.dialect))
             write = summary_writer(work, text, None, counter)
             work.run(
-                orphans.adopt(work.session, origin, (), write, anchor=message.place, copy=True)
+                orphans.adopt(work.session, authors[0], (), write, anchor=message.place, copy=True)
             )
 
 
@@ -62,6 +64,7 @@ def echoes_among(
 ) -> dict[str, Runs]:
     """For each block, the places of the messages that only repeat its summary."""
     plain = [m for m in messages if m.body and not m.calls and not m.answers]
+    plain = [m for m in plain if m.role != "assistant"]  # a reply that quotes one is no copy
     summarised = [block for block in blocks if block.summary]
     texts = loaded.texts_of(plain)
     echoes = {

@@ -196,7 +196,7 @@ class Scribe:
         return bool(unseen or (differs and self._latest < self._told_at + shrunk))
 
     def _note(self, stamped: Stamped) -> None:
-        self._told_at = stamped.at
+        self._told_at = max(self._told_at, stamped.at)
         for message in getattr(stamped.event, "messages", ()):
             self._places.setdefault(message.host_id, message.place)
 

@@ -10,7 +10,7 @@ from foldbook import files
 from foldbook.dialects.base import Json, objects_in
 from foldbook.dialects.reading import name
 from foldbook.domain.errors import DamagedSession, LedgerError, Refused, StorageError
-from foldbook.domain.events import Stamped
+from foldbook.domain.events import IMPORT_ACTOR, Stamped
 from foldbook.domain.state import State, evolve
 from foldbook.progress import Progress, no_progress
 from foldbook.results import ImportReport, Problem
@@ -87,7 +87,7 @@ def begin(work: Work, source: str, visit: Callable[[Stamped], object] = id) -> S
 
 
 def actor_of(source: str) -> str:
-    return f"import:{source}"
+    return f"{IMPORT_ACTOR}{source}"
 
 
 def texts_in(content: object) -> list[str]:

@@ -1,10 +1,10 @@
 """Looks up what lies outside a session's working set. Projections point; the events tell."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from foldbook.domain import runs
 from foldbook.domain.errors import DamagedSession
-from foldbook.domain.events import BlockCommitted, MessagesRecorded
+from foldbook.domain.events import BlockCommitted, MessagesRecorded, Stamped
 from foldbook.domain.values import BlockRecord, BlockState, Message, Retirement
 from foldbook.projections import live_view, ref_map
 from foldbook.store import log, mapper
@@ -59,6 +59,9 @@ class StoredArchive:
     def blocks(self, states: Collection[BlockState] = ()) -> list[BlockRecord]:
         found = live_view.block_versions(self._settled(), self._id, states)
         return [self._record(version, state) for version, state in found]
+
+    def events(self) -> Iterator[Stamped]:
+        return log.events(self._settled(), self._id)
 
     def _record(self, version: int, state: BlockState) -> BlockRecord:
         event = log.event_at(self._db, self._id, version).event

@@ -1,5 +1,6 @@
 """A session in memory: the aggregate, the end of its hash chain, and the bodies it has needed."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
@@ -10,6 +11,7 @@ from foldbook import dialects
 from foldbook.arguments import When, to_datetime, to_microseconds
 from foldbook.dialects.body import Body
 from foldbook.dialects.reading import plain_text, title_in
+from foldbook.domain import timing
 from foldbook.domain.errors import DamagedSession, InvalidInput, UnknownVersion
 from foldbook.domain.events import MessagesRecorded, MessagesRestored, MessagesRetired, Stamped
 from foldbook.domain.session import Session
@@ -32,7 +34,6 @@ class Loaded:
         self.archive = archive or StoredArchive(db, session_id)
         self.session = Session(State(session_id), self.archive)
         self.head = mapper.NO_HASH
-        self.at = 0
         self.revision = self.head  # stays the same for as long as the conversation does
         self.held: dict[Digest, Body] = {}
         self._held_bytes = 0
@@ -43,7 +44,8 @@ class Loaded:
 
     def apply(self, stamped: Stamped) -> None:
         self.session.apply(stamped.event)
-        self.head, self.at = stamped.hash, stamped.at
+        self.session.timing.note(stamped)
+        self.head = stamped.hash
         if isinstance(stamped.event, _CHANGES_CONVERSATION):
             self.revision = self.head
 
@@ -71,9 +73,7 @@ class Loaded:
         if when is None:
             return session.version
         if isinstance(when, datetime):
-            if version := log.version_at(
-                self.db, session.id, to_microseconds(when), session.version
-            ):
+            if version := self._version_at(to_microseconds(when)):
                 return version
             start = to_datetime(log.event_at(self.db, session.id, 1).at)
             raise UnknownVersion(session.id, f"starts at {start.isoformat()}, after that time")
@@ -86,10 +86,7 @@ class Loaded:
     def version_from(self, when: When | None) -> int:
         """The first version of a range that begins with a number or a time."""
         if isinstance(when, datetime):
-            session = self.session
-            return 1 + log.version_at(
-                self.db, session.id, to_microseconds(when) - 1, session.version
-            )
+            return 1 + self._version_at(to_microseconds(when) - 1)
         return 1 if when is None else self.version_for(when)
 
     def hold(self, body: Body) -> None:
@@ -154,13 +151,21 @@ class Loaded:
         """Roughly how much memory this takes: each body is held as JSON and as objects."""
         return 2 * self._held_bytes + _BYTES_PER_MESSAGE * len(self.archive.cached)
 
+    def _version_at(self, moment: int) -> int:
+        db, session = self.db, self.session
+        if session.timing.in_order:  # then a few events are enough to find it
+            versions = range(1, session.version + 1)
+            return bisect_right(versions, moment, key=lambda v: log.event_at(db, session.id, v).at)
+        stored = log.stored_events(db, session.id, upto=session.version)
+        return timing.version_at(map(mapper.time_of, stored), moment)
+
     def _restore(self, version: int, snapshot: bytes) -> None:
         try:
-            state, head, at = live_view.read_snapshot(snapshot)
+            state, head = live_view.read_snapshot(snapshot)
         except (ZstdError, ValidationError, TypeError, MemoryError):
             return  # a snapshot is only a short cut, and the events give the same state
         if head == mapper.hash_of(
             next(log.stored_events(self.db, self.session.id, version - 1, version))
         ):
-            self.session, self.head, self.at = Session(state, self.archive), head, at
+            self.session, self.head = Session(state, self.archive), head
             self.revision = head

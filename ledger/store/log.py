@@ -1,6 +1,5 @@
 """Reading a session's events, each checked against its hash and the one before it."""
 
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
 from eventsourcing.persistence import StoredEvent
@@ -78,11 +77,6 @@ def digests(db: Database, session_id: str) -> set[Digest]:
 def newest_first(db: Database, session_id: str, version: int) -> Iterator[Stamped]:
     for upto in range(version, 0, -_PAGE):
         yield from reversed(list(events(db, session_id, max(0, upto - _PAGE), upto)))
-
-
-def version_at(db: Database, session_id: str, at: int, latest: int) -> int:
-    """The last version that is no later than `at`, or 0."""
-    return bisect_right(range(1, latest + 1), at, key=lambda v: event_at(db, session_id, v).at)
 
 
 def session_ids(db: Database) -> list[str]:

@@ -39,6 +39,11 @@ def payload_of(stored: StoredEvent) -> bytes:
     return stored.state[2 * HASH_SIZE :]
 
 
+def time_of(stored: StoredEvent) -> int:
+    """The first item of the payload, without the cost of decoding the event."""
+    return int(payload_of(stored)[1:].partition(b",")[0])
+
+
 def check(stored: StoredEvent) -> None:
     session_id, version, state = str(stored.originator_id), stored.originator_version, stored.state
     if not isinstance(state, bytes) or state[:HASH_SIZE] != _hash(

@@ -70,7 +70,7 @@ class Replayed:
     def _catalogue_has_drifted(self) -> bool:
         loaded = self.loaded
         if loaded.session.version:
-            catalogue.project(self.rows, loaded.session, loaded.head, loaded.at)
+            catalogue.project(self.rows, loaded.session, loaded.head)
         return self._differs(catalogue.CATALOGUE)
 
     def _differs(self, table: Table) -> bool:

@@ -63,9 +63,7 @@ class Work:
             return result
 
     def emit(self, event: Event) -> None:
-        # Time never runs backwards in a log, so that a time names one version.
-        at = max(self.at, self.loaded.at)
-        stamp = (at, self.actor, self.reason, event)
+        stamp = (self.at, self.actor, self.reason, event)
         self._append(mapper.encode(*stamp), *stamp)
 
     def copy(self, stored: StoredEvent) -> None:
@@ -115,7 +113,7 @@ class Work:
         if self._redacted:
             self._record_redactions()
         if self.session.version != self._listed:
-            catalogue.project(self._rows, self.session, self.loaded.head, self.loaded.at)
+            catalogue.project(self._rows, self.session, self.loaded.head)
             self._listed = self.session.version
             self._write_events()
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from foldbook.domain.errors import DamagedSession, InvalidInput, StorageError, UnknownSession
+from foldbook.domain.errors import DamagedSession, InvalidInput, Refused, StorageError, UnknownSession
 from foldbook.progress import Progress, tracked
 from foldbook.results import Head, Problem, VerifyReport
 from foldbook.store import integrity, log
@@ -23,7 +23,7 @@ def verify(
             was_quarantined = name in integrity.quarantined(db)
             try:
                 report.sessions.append(_verify(db, name, kept.get(name)))
-            except (*SESSION_FAULTS, UnknownSession) as error:
+            except (*SESSION_FAULTS, Refused, UnknownSession) as error:
                 report.errors.append(Problem.of(name, error))
                 damage = error if isinstance(error, DamagedSession) else None
         if was_quarantined != bool(damage):
@@ -37,14 +37,17 @@ def _verify(db: Database, name: str, kept: bytes | None) -> Head:
     seen: set[bool] = set()
     replayed = integrity.check(db, name, lambda stamped: seen.add(stamped.hash == kept))
     version = replayed.loaded.session.version
-    if kept and True not in seen:
-        if not version:
-            raise UnknownSession(name)
-        problem = f"it was rewritten or shortened, since no event has the hash {kept.hex()[:12]}…"
-        raise DamagedSession(name, version, problem)
+    if kept and not version:
+        raise UnknownSession(name)
     if drifted := replayed.drift():
         problem = f"drift in its {' and '.join(drifted)} projection, which a rebuild mends"
         raise DamagedSession(name, version or None, problem)
+    if kept and True not in seen:
+        # The hash may be the one at fault, so this is no reason to take the session out of service.
+        raise Refused(
+            f"no event of session {name} has the hash {kept.hex()[:12]}…. "
+            "If that hash is right, the session was rewritten or shortened."
+        )
     return Head(name, version, replayed.loaded.head.hex())
 
 

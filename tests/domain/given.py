@@ -35,6 +35,9 @@ class MemoryArchive:
         rows = self.rows.get(ref_map.RETIREMENTS, {}).values()
         return {row[1]: Retirement(*row[2:]) for row in rows if runs.contains(places, row[1])}
 
+    def events(self):
+        return iter(self.log)
+
     def block(self, block_id):
         return next((record for record in self.blocks() if record.block.id == block_id), None)
 

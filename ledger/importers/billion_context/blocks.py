@@ -7,7 +7,7 @@ from foldbook.commands.folds import summary_writer
 from foldbook.dialects.base import Json, text_of
 from foldbook.domain import runs
 from foldbook.domain.folding import next_block_id, uncovered_inside
-from foldbook.domain.orphans import base_id, is_majority
+from foldbook.domain.orphans import base_id, is_majority, own_messages
 from foldbook.domain.refs import parse
 from foldbook.domain.values import TOP_TIER, Block
 from foldbook.importers.billion_context.lineup import Slot
@@ -39,12 +39,19 @@ class BlockReader:
         # A message that an earlier import kept is the session's own, whatever the source has now.
         lined = {slot.place for slot in slots}
         self._held = {base_id(slot.id) for slot in slots if slot.parcel}
+        self._rows = [slot for slot in slots if slot.parcel]
+        self._own = self._held
         self._inherited = set(map(base_id, saved.inherited))
         for message in work.session.all_messages():
             if message.body and message.host_id:
                 self._held.add(base := base_id(message.host_id))
                 if message.place not in lined:
                     self._slots[base].append(Slot(message.host_id, None, place=message.place))
+
+    def set_other_conversations_aside(self) -> None:
+        """Stops counting messages that left with another conversation as this one's."""
+        session = self._work.session
+        self._own = {base_id(m.host_id) for m in own_messages(session) if m.host_id}
 
     def slots_under(self, payload: Json) -> list[Slot]:
         bases = dict.fromkeys(map(base_id, ids_in(payload, "effectiveMessageIds")))
@@ -55,7 +62,7 @@ class BlockReader:
         work, session = self._work, self._work.session
         block_id = self._id_for(host_id)
         claims = ids_in(payload, "effectiveMessageIds")
-        overlap = sum(base_id(claim) in self._held for claim in claims)
+        overlap = sum(base_id(claim) in self._own for claim in claims)
         inherited = sum(base_id(claim) in self._inherited for claim in claims)
         hides = is_majority(max(overlap, inherited), len(claims))
         slots = self.slots_under(payload)
@@ -101,8 +108,17 @@ class BlockReader:
                 place = next(
                     (s.place for s in self._slots.get(base_id(message.id), ()) if s.place), place
                 )
-            slots = [slot for slot in slots if base_id(slot.id) not in self._held]
+            slots = [slot for slot in slots if base_id(slot.id) not in self._own]
+            if any(base_id(slot.id) in self._held for slot in slots):
+                return self._last_place_before(slots)
         return min((slot.place for slot in slots), key=self._work.session.order.rank, default=0)
+
+    def _last_place_before(self, theirs: list[Slot]) -> int:
+        """Where this conversation stood when another began. bili issues refs in time order."""
+        messages = self._work.session.archive.messages([slot.place for slot in theirs])
+        first_ref = min(message.ref for message in messages)
+        earlier = [s for s in self._rows if s.ref < first_ref and base_id(s.id) in self._own]
+        return earlier[-1].place if earlier else 0
 
     def _fits_older_ids(self, claims: list[str]) -> bool:
         """Whether it covers this session's messages under ids that they have since lost."""

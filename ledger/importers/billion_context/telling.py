@@ -41,7 +41,13 @@ class _Teller:
         self._told = begin(work, SOURCE)
         self._slots = line_up(work.session, saved)
         self._blocks = BlockReader(work, saved, self._slots)
-        self._recorded = [index for index, slot in enumerate(self._slots) if slot.place]
+        # New messages are placed by these. A bare ref's position in the line is only a guess, and
+        # counts only where the source leaves messages out on purpose.
+        self._recorded = [
+            index
+            for index, slot in enumerate(self._slots)
+            if slot.place and (slot.parcel or saved.folded)
+        ]
         self._end = saved.saved or work.at
         self._start = min(saved.created or self._end, self._end)
         self._agenda: list[tuple[int, Callable[[], None]]] = []
@@ -68,11 +74,13 @@ class _Teller:
             work.at = time
             step()
             work.spill()
-        self._follow_exclusions()
-        work.at = max(work.at, self._end)
+        work.at = self._end
         self._pin(self._slots)
         self._follow_departures()
         self._follow_block_states()
+        self._read_blocks_again()
+        self._follow_exclusions()
+        work.at = self._end
         describe(work, **profile)
         if work.new_events:
             describe(work, source_saved=saved.saved)
@@ -83,10 +91,12 @@ class _Teller:
             for slot in self._blocks.slots_under(payload):
                 if slot.parcel is None and (time := moment(payload.get("createdAt"))):
                     slot.at = min(slot.at or time, time)
+        # A message with no time was not there at the last import, if there was one.
+        untimed = self._end if self._recorded else self._start
         following = self._end
         batches: dict[int, list[int]] = defaultdict(list)
         for index, slot in reversed(list(enumerate(self._slots))):
-            own = slot.at or (self._start if slot.parcel else following)
+            own = slot.at or (untimed if slot.parcel else following)
             slot.at = following = own if slot.parcel else min(own, following)
             if not slot.place:
                 batches[slot.at].append(index)
@@ -119,9 +129,18 @@ class _Teller:
     def _plan_blocks(self) -> None:
         time = self._start
         for host_id, payload in self._payloads.items():
+            if host_id in self._blocks.known:
+                continue
             covered = (slot.at or 0 for slot in self._blocks.slots_under(payload))
             time = max(time, moment(payload.get("createdAt")) or self._end, *covered)
             self._agenda.append((time, partial(self._commit, host_id, payload)))
+
+    def _read_blocks_again(self) -> None:
+        """Whose a block is depends on the conversation as it is now, not as it was imported."""
+        if self._payloads:
+            self._blocks.set_other_conversations_aside()
+        for host_id, payload in self._payloads.items():
+            self._commit(host_id, payload)
 
     def _commit(self, host_id: str, payload: Json) -> None:
         session, old = self._work.session, self._blocks.known.get(host_id)

@@ -102,8 +102,15 @@ def test_only_a_head_kept_elsewhere_catches_a_shortened_log(two, location):
     assert two.verify().ok
     (problem,) = two.verify(heads=heads).errors
     assert "rewritten or shortened" in problem.message
-    with pytest.raises(DamagedSession):
-        two.session("s").view()
+
+
+def test_a_mistyped_head_takes_no_session_out_of_service(two):
+    before = two.session("s").view().messages
+
+    assert not two.verify("s", heads={"s": "0" * 64}).ok
+
+    assert two.session("s").view().messages == before
+    assert not any(info.damaged for info in two.sessions())
 
 
 def test_a_head_kept_elsewhere_catches_a_removed_session(two):

@@ -1,0 +1,144 @@
+"""Which retired messages belong to the conversation that is going on now.
+
+One session can hold several conversations: after `clear()`, a replaced history, or a sub-agent
+under the same id. A message that left for lack of room is still part of the present one if the
+messages that outlived it are. For example, with `|` for a `clear()`:
+
+    a b c  ->  b c d  |  x y z  ->  y z        x belongs, and a does not
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from foldbook.domain import events, runs
+from foldbook.domain.events import Stamped
+from foldbook.domain.runs import Runs
+from foldbook.domain.session import Session
+from foldbook.domain.state import State, evolve
+from foldbook.domain.values import SYSTEM_ROLES, Block, Message
+
+SCRAP = 2  # messages that any two conversations may share, such as a greeting and its answer
+
+_FOR_LACK_OF_ROOM = ("truncated", "compacted")
+_NEWEST_COMPARED = 5
+
+
+class _Departure(NamedTuple):
+    places: Runs
+    survivors: Runs  # what was left of the conversation, system prompts aside
+    aged_out: bool
+    unexplained: bool  # an import saw them go, and its source gave no cause
+
+
+class Continuity:
+    """Reads the session's whole log, so it is for audits and tools rather than for turns."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.own = session.live  # the conversation, and what has left it for lack of room
+        self.of_other_conversations: Runs = ()  # in an import: what left along with one of those
+        accounted_for = session.live
+        was_emptied = False
+        for departure in reversed(list(_departures(session))):
+            places = runs.difference(departure.places, accounted_for)
+            accounted_for = runs.union(accounted_for, places)
+            was_emptied = was_emptied or not departure.survivors
+            if departure.aged_out and self._goes_on(departure.survivors, was_emptied):
+                self.own = runs.union(self.own, places)
+            elif departure.unexplained and departure.survivors:
+                self.of_other_conversations = runs.union(self.of_other_conversations, places)
+
+    def may_recall(self, item: Message | Block) -> bool:
+        """Whether the model may be shown this again. What was taken back, it may not."""
+        if isinstance(item, Block):
+            return self._may_recall_block(item)
+        session = self._session
+        is_tool_output = item.kind in ("result", "failure")
+        return (
+            (session.holds(item) or is_tool_output)
+            and (runs.contains(self.own, item.place) or self._is_under_a_shown_import(item))
+            and not runs.contains(session.echoes, item.place)
+        )
+
+    def _goes_on(self, survivors: Runs, was_emptied: bool) -> bool:
+        still_here = runs.count(runs.intersection(survivors, self.own))
+        # After a new start, a stranger's greeting can bring its twin back. That proves nothing.
+        needed = min(runs.count(survivors), SCRAP + 1) if was_emptied else 1
+        return still_here >= max(1, needed)
+
+    def _is_under_a_shown_import(self, message: Message) -> bool:
+        block = self._session.hider(message.place)
+        return block is not None and block.origin is None
+
+    def _may_recall_block(self, block: Block) -> bool:
+        session = self._session
+        if block.id in session.excluded:
+            return False
+        if block.id in session.blocks:
+            return True
+        if not block.hides or session.state_of(block) not in ("distilled", "detached"):
+            return False
+        messages = session.messages_at(block.covers)
+        return bool(messages) and all(map(self.may_recall, messages))
+
+
+def _departures(session: Session) -> Iterator[_Departure]:
+    state = State(session.id)
+    system: Runs = ()
+    recorded: list[tuple[int, int]] = []  # since the last import: when, and the first number
+    last_import_at = None
+    for stamped in session.archive.events():
+        event = stamped.event
+        talk = runs.difference(state.live, system) if _is_retirement(stamped) else ()
+        evolve(state, event)
+        if isinstance(event, events.MessagesRecorded):
+            prompts = runs.of(m.place for m in event.messages if m.role in SYSTEM_ROLES)
+            system = runs.union(system, prompts)
+            recorded.append((stamped.at, event.messages[0].number))
+        elif isinstance(event, events.MessagesRetired):
+            unexplained = stamped.is_imported and event.cause == "removed"
+            aged_out = event.cause in _FOR_LACK_OF_ROOM
+            if unexplained and session.profile.source_saved:
+                earlier = _present_before(talk, recorded, stamped.at, last_import_at)
+                aged_out = _was_outlived(session, event.places, earlier)
+            survivors = runs.difference(talk, event.places)
+            yield _Departure(event.places, survivors, aged_out, unexplained)
+        elif stamped.is_imported and type(event) is events.SessionDescribed:
+            recorded, last_import_at = [], stamped.at
+
+
+def _is_retirement(stamped: Stamped) -> bool:
+    return isinstance(stamped.event, events.MessagesRetired)
+
+
+def _present_before(
+    talk: Runs, recorded: list[tuple[int, int]], retired_at: int, last_import_at: int | None
+) -> Runs:
+    """Leaves out the messages that came with the very save in which others went."""
+    for at, first_number in recorded:
+        if at >= retired_at or at == last_import_at:  # the latter has no time of its own
+            return tuple(runs.within(talk, 1, first_number - 1))
+    return talk
+
+
+def _was_outlived(session: Session, gone: Runs, earlier: Runs) -> bool:
+    """Whether a source's conversation went on without `gone`, rather than give way to another."""
+    if not earlier or _has_an_opening_of_its_own(session, gone):
+        return False
+    in_order = session.order.arrange(earlier)[-_NEWEST_COMPARED:]
+    ends = ((max(first, last - _NEWEST_COMPARED), last) for first, last in in_order)
+    stayed = [not runs.contains(gone, place) for place in runs.numbers(ends)][-_NEWEST_COMPARED:]
+    # The very last may have been a reply that was asked for again.
+    return stayed[-1] or 2 * sum(stayed) > len(stayed)
+
+
+def _has_an_opening_of_its_own(session: Session, gone: Runs) -> bool:
+    """Whether these messages began with a prompt at a point where a reply was due."""
+    first = gone[0][0]
+    if first == 1:
+        return False
+    previous, opening = session.archive.messages([first - 1, first])
+    is_prompt = opening.role in ("user", *SYSTEM_ROLES) and not opening.answers
+    reply_was_due = previous.role in ("user", "tool")
+    has_replies = any(message.role == "assistant" for message in session.messages_at(gone))
+    return is_prompt and reply_was_due and has_replies
