@@ -4,12 +4,13 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from foldbook import LedgerError
-from foldbook.cli import errors, terminal
+from foldbook.cli import errors, terminal, usage
 from foldbook.cli.invocation import Invocation
 from foldbook.cli.terminal import Output
 
@@ -47,6 +48,7 @@ class Group:
 def build(commands: Iterable[Command]) -> typer.Typer:
     app = typer.Typer(
         name="foldbook",
+        cls=usage.Commands,
         help="An event-sourced session ledger for LLM agents. New here? Run `foldbook demo`.",
         no_args_is_help=True,
         pretty_exceptions_enable=False,
@@ -91,7 +93,8 @@ def _wrapped(handler: Handler) -> Callable[..., None]:
         invocation = Invocation(
             earlier_ledger if ledger is None else ledger, as_json or earlier_json
         )
-        raise typer.Exit(_execute(handler, invocation, arguments))
+        with invocation:
+            raise typer.Exit(_execute(handler, invocation, arguments))
 
     own = list(inspect.signature(handler).parameters.values())[1:]
     shared = list(inspect.signature(run).parameters.values())[:-1]
@@ -102,23 +105,34 @@ def _wrapped(handler: Handler) -> Callable[..., None]:
 
 
 def _execute(handler: Handler, invocation: Invocation, arguments: dict[str, Any]) -> int:
+    output = None
     try:
-        with invocation:
-            output = handler(invocation, **arguments)
-            invocation.stop_progress()
-            terminal.show(output, as_json=invocation.as_json)
+        output = handler(invocation, **arguments)
+        invocation.stop_progress()
+        terminal.show(output, as_json=invocation.as_json)
     except BrokenPipeError:
-        # The reader has all that it wants. Python would complain again as it flushes on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()  # the reader has all that it wants
         return 0
-    except KeyboardInterrupt:
-        terminal.warn("Interrupted. Nothing is left half-written.")
-        return 130
     except typer.BadParameter:
         raise
-    except Exception as error:
+    except (Exception, KeyboardInterrupt) as error:
+        invocation.stop_progress()
+        if output and output.committed:  # whoever is told of a failure would do it again
+            _discard_output()
+            cause = errors.message_of(error)
+            terminal.warn(f"Warning: the change is recorded, but its report was cut short: {cause}")
+            return int(output.failed)
+        if isinstance(error, KeyboardInterrupt):
+            terminal.warn("Interrupted. Nothing is left half-written.")
+            return 130
         if not isinstance(error, LedgerError) and os.environ.get("FOLDBOOK_DEBUG"):
             raise
         errors.report(error, invocation)
         return 1
     return int(output.failed)
+
+
+def _discard_output() -> None:
+    """Python would otherwise complain again, as it flushes on exit."""
+    with suppress(OSError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

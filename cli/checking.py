@@ -22,11 +22,15 @@ def rebuild(
     session: AnySession = None,
     check: Annotated[bool, typer.Option("--check", help="Only report drift.")] = False,
     accept_loss: Annotated[
-        bool, typer.Option("--accept-loss", help="Serve a session whose last events are gone.")
+        bool,
+        typer.Option(
+            "--accept-loss", help="Serve a session, named in full, whose last events are gone."
+        ),
     ] = False,
 ) -> Output:
     """Rebuild the projections from the events."""
-    report = run.ledger().rebuild(run.session_id(session), check=check, accept_loss=accept_loss)
+    session_id = session if accept_loss else run.session_id(session)  # a loss is for good
+    report = run.ledger().rebuild(session_id, check=check, accept_loss=accept_loss)
     verb = "Drifted" if check else "Mended"
     lines = [f"{verb}: the {d.projection} projection of {d.session}." for d in report.drift]
     counts = f"{plural(report.sessions, 'session')} from {plural(report.events, 'event')}"
@@ -35,7 +39,8 @@ def rebuild(
     )
     unmended = check and bool(report.drift)
     hint = f"{run.suggest('rebuild')} mends drift." if unmended else None
-    return Output(report, lines, problems(report.errors), hint, unmended or bool(report.errors))
+    failed = unmended or bool(report.errors)
+    return Output(report, lines, problems(report.errors), hint, failed, committed=not check)
 
 
 @group.command
@@ -69,8 +74,9 @@ def verify(
     hint = (
         f"{run.suggest('rebuild')} mends drift. For damage, `rm` the session and import a backup."
     )
+    is_damage = any(" is damaged" in problem.message for problem in report.errors)
     return Output(
-        report, lines, problems(report.errors), None if report.ok else hint, not report.ok
+        report, lines, problems(report.errors), hint if is_damage else None, not report.ok
     )
 
 

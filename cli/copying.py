@@ -55,7 +55,7 @@ def import_(
 
     hint = f"{run.suggest('replay', changed[0].id)} tells a session's story." if changed else None
     warnings = _skips(report) + problems(report.errors)
-    return Output(report, lines(), warnings, hint, failed=bool(report.errors), paged=False)
+    return Output(report, lines(), warnings, hint, bool(report.errors), committed=True, paged=False)
 
 
 @group.command

@@ -86,7 +86,7 @@ def fold(
         lines.append(f"It took in {listed(block.widened)}, to keep an exchange whole.")
     if block.left_out:
         lines.append(f"It left out {listed(block.left_out)}: protected, or waiting for a result.")
-    return Output(block, lines)
+    return Output(block, lines, committed=True)
 
 
 @group.command
@@ -165,7 +165,7 @@ def fork(
     parent = run.session(session)
     version = parent.fork(new_id, point).version
     data = {"id": new_id, "parent": parent.id, "version": version}
-    return Output(data, [f"Forked {parent.id} into {new_id}."])
+    return Output(data, [f"Forked {parent.id} into {new_id}."], committed=True)
 
 
 @group.command
@@ -179,7 +179,7 @@ def undo(
 ) -> Output:
     """Compensate a sweep, fold, deactivation, retirement or pin with a new event."""
     steps = run.session(session).undo(version, reason=reason)
-    return Output({"version": steps[-1].version, "events": steps}, story(steps))
+    return Output({"version": steps[-1].version, "events": steps}, story(steps), committed=True)
 
 
 def _request(file: str) -> object:
@@ -193,13 +193,15 @@ def _turn(view: View) -> Output:
     changes = ", ".join(f"{count:,} {key}" for key, count in counts.items() if count)
     line = f"Version {view.version}: {changes or 'nothing new'}. "
     line += f"The view has {plural(view.tokens, 'token')}."
-    return Output({"version": view.version, **counts, "tokens": view.tokens}, [line])
+    return Output(
+        {"version": view.version, **counts, "tokens": view.tokens}, [line], committed=True
+    )
 
 
 def _switched(block: BlockInfo) -> Output:
-    return Output(block, [f"{block.id} is {pages.state(block).text}."])
+    return Output(block, [f"{block.id} is {pages.state(block).text}."], committed=True)
 
 
 def _changed(verb: str, refs: list[str]) -> Output:
     line = f"{verb.capitalize()} {listed(refs)}." if refs else f"Nothing changed: already {verb}."
-    return Output({verb: refs}, [line])
+    return Output({verb: refs}, [line], committed=True)

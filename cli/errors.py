@@ -1,18 +1,25 @@
 """Says what went wrong, and which command helps."""
 
 import json
+from collections.abc import Mapping
 
 import foldbook
 from foldbook.cli import terminal
 from foldbook.cli.invocation import Invocation
 
 
-def report(error: Exception, invocation: Invocation) -> None:
-    message = str(error)
+def message_of(error: BaseException) -> str:
+    if isinstance(error, foldbook.LedgerError):
+        return str(error)
     if isinstance(error, OSError):
-        message = f"{error.strerror or error}."
-    elif not isinstance(error, foldbook.LedgerError):
-        message = f"unexpected {type(error).__name__}: {error}"
+        return f"{error.strerror or error}."
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted."
+    return f"unexpected {type(error).__name__}: {error}"
+
+
+def report(error: Exception, invocation: Invocation) -> None:
+    message = message_of(error)
     hint = _hint(error, invocation)
     terminal.warn(f"Error: {message}")
     if hint:
@@ -21,7 +28,11 @@ def report(error: Exception, invocation: Invocation) -> None:
         facts = {"type": type(error).__name__, "message": message, "hint": hint}
         if isinstance(error, foldbook.StaleRef):
             facts |= {"ref": error.ref, "reason": error.reason, "use": error.use}
-        print(json.dumps({"error": facts}, indent=2))
+        print_json(facts)
+
+
+def print_json(facts: Mapping[str, object]) -> None:
+    print(json.dumps({"error": facts}, indent=2))
 
 
 def _hint(error: Exception, invocation: Invocation) -> str | None:
@@ -29,6 +40,8 @@ def _hint(error: Exception, invocation: Invocation) -> str | None:
     match error:
         case foldbook.NoLedger():
             return "`foldbook import PATH` or `foldbook record` starts one; --ledger names another."
+        case foldbook.UnknownSession(session_id=name) if whole := invocation.completion(name):
+            return f"this command takes a whole id. One that begins so is {whole}."
         case foldbook.UnknownSession() | foldbook.AmbiguousSession():
             return f"{suggest('sessions')} lists the sessions."
         case foldbook.UnknownBlock(session_id=session_id):

@@ -4,9 +4,10 @@ import os
 import shlex
 import sys
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
-from foldbook import Ledger, Session
+from foldbook import Ledger, LedgerError, Session
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -44,6 +45,12 @@ class Invocation:
 
     def session_id(self, name: str | None) -> str | None:
         return None if name is None else self.ledger().resolve(name)
+
+    def completion(self, prefix: str) -> str | None:
+        """The one id that begins with `prefix`, for a hint."""
+        with suppress(LedgerError):
+            return self.session_id(prefix)
+        return None
 
     def suggest(self, *words: str) -> str:
         """A command that can be pasted as it is."""

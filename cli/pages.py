@@ -12,15 +12,22 @@ _SHORT_ID = 13
 _STATE_STYLES = {"active": "green", "inactive": "dim", "excluded": "red"}
 
 
-def sessions(infos: Sequence[SessionInfo]) -> Iterator[Line]:
+def sessions(infos: Sequence[SessionInfo], *, whole_ids: bool = False) -> Iterator[Line]:
     narrow = columns() < _WIDE_ENOUGH_FOR_ALL_COLUMNS
     starts = Counter(info.id[:_SHORT_ID] for info in infos)
     rows = []
     for info in infos:
-        short = narrow and len(info.id) > 2 * _SHORT_ID and starts[info.id[:_SHORT_ID]] == 1
+        short = (
+            narrow
+            and not whole_ids
+            and len(info.id) > 2 * _SHORT_ID
+            and starts[info.id[:_SHORT_ID]] == 1
+        )
         name = Styled("cyan", info.id[:_SHORT_ID] if short else info.id)  # it works as a prefix
         counts = () if narrow else (info.version, info.messages, info.tokens)
-        title = Styled("red", "DAMAGED") if info.damaged else clipped(info.title)
+        title: Span = clipped(info.title)
+        if info.unreadable:
+            title = Styled("red", "DAMAGED" if info.damaged else "UNREADABLE")
         when = local_time(info.updated)[:-3]
         rows.append((name, info.source or "-", when, *counts, size(info.disk_bytes), title))
     counted = () if narrow else (">VERSION", ">MESSAGES", ">TOKENS")

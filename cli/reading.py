@@ -25,9 +25,9 @@ WHEN = "VERSION_OR_TIME"
 def sessions(run: Invocation) -> Output:
     """List the sessions, most recently active first."""
     infos = run.ledger().sessions()
-    return Output(
-        infos, pages.sessions(infos) if infos else ["The ledger has no sessions."], rows=True
-    )
+    lines = pages.sessions(infos) if infos else ["The ledger has no sessions."]
+    warnings = [f"Warning: {info.unreadable}" for info in infos if info.unreadable]
+    return Output(infos, lines, warnings, rows=True)
 
 
 @group.command

@@ -59,7 +59,9 @@ def sweep(
     elif left := next((finding for finding in report.findings if not finding.selected), None):
         look = run.suggest("show", left.session, left.block)
         hint = f"only foreign blocks are swept unless named with --block. {look} helps to judge."
-    return Output(report, lines(), problems(report.errors), hint, failed=bool(report.errors))
+    return Output(
+        report, lines(), problems(report.errors), hint, bool(report.errors), committed=fix
+    )
 
 
 @group.command
@@ -77,7 +79,7 @@ def unsweep(
     line = (
         f"Restored {', '.join(restored)}." if restored else "Nothing to restore: nothing is swept."
     )
-    return Output({"restored": restored}, [line])
+    return Output({"restored": restored}, [line], committed=True)
 
 
 @group.command
@@ -100,4 +102,4 @@ def write_back(
         done = f"Made {changes}. The database as it was is in {report.backup}."
         outcome = done if fix else f"Dry run: --fix would make {changes} to {report.database}."
         lines = [*table(("SESSION", "BLOCK", "ACTION"), rows), outcome]
-    return Output(report, lines, problems(report.errors), failed=bool(report.errors))
+    return Output(report, lines, problems(report.errors), failed=bool(report.errors), committed=fix)

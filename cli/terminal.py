@@ -36,6 +36,7 @@ class Output:
     warnings: Sequence[str] = ()  # for stderr, in either form
     hint: str | None = None
     failed: bool = False
+    committed: bool = False  # the ledger has changed, whatever becomes of this output
     paged: bool = True
     rows: bool = False  # a line is a row, which a terminal should cut rather than wrap
 

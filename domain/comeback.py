@@ -24,8 +24,7 @@ class Comeback(NamedTuple):
 
 def same_message(session: Session, message: Message, draft: Draft) -> bool:
     ids_agree = message.host_id == draft.host_id or not (message.host_id and draft.host_id)
-    same_words = session.identity(message.fingerprint) == session.identity(draft.fingerprint)
-    return ids_agree and same_words
+    return ids_agree and session.says_the_same(message, draft.fingerprint)
 
 
 def earlier_holder(session: Session, place: int, draft: Draft) -> Message | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from foldbook.domain import runs
 from foldbook.domain.alignment import Match, align, prefer_truncation, shared_prefix
 from foldbook.domain.comeback import same_message
+from foldbook.domain.continuity import SCRAP
 from foldbook.domain.layout import hidden_by
 from foldbook.domain.order import END
 from foldbook.domain.session import Session
@@ -36,13 +37,14 @@ def compare(session: Session, drafts: Sequence[Draft], blocks: Mapping[int, Bloc
     """`blocks` has the history's positions that hold one of the session's own summaries."""
     standing_in = {block.id: block for block in blocks.values() if block.hides}
     comparison = _compare(session, drafts, blocks, standing_in)
-    doubled = [b for b in standing_in.values() if _also_sent(session, b, drafts, comparison)]
+    ends = {b.id: _end_of_originals(session, b, drafts, comparison) for b in standing_in.values()}
+    doubled = {block_id: end for block_id, end in ends.items() if end is not None}
     if not doubled:
         return comparison
-    for block in doubled:
-        del standing_in[block.id]
+    covered = hidden_by([standing_in.pop(block_id) for block_id in doubled])
+    # Beside its originals a summary adds nothing. Further on, somebody is quoting it.
+    blocks = {j: block for j, block in blocks.items() if j <= doubled.get(block.id, j)}
     other = _compare(session, drafts, blocks, standing_in)
-    covered = hidden_by(doubled)
     lost = (message for difference in other.differences for message in difference.gone)
     return comparison if any(runs.contains(covered, m.place) for m in lost) else other
 
@@ -61,6 +63,8 @@ def _compare(
         drafts = [drafts[j] for j in positions]
     summaries = {bisect_left(positions, j): b for j, b in blocks.items() if b.id in standing_in}
     matches = _match(session, old, drafts, summaries)
+    if not blocks and _share_only_a_scrap(session, old, matches):
+        matches = _cut_off(matches, _leading_system(old))
     rank, echoes = session.order.rank, session.echoes
     differences: list[Difference] = []
     rewritten: list[tuple[Message, int]] = []
@@ -112,7 +116,7 @@ def _match(
         matches += [(i, j, 1)] * (i < len(old))
         done_old, done_new = i + 1, j + 1
     _slide_to_turns(old, old_keys, matches)
-    if not sent_ids:
+    if not sent_ids and not session.erasures:
         return matches
     return [
         (i + k, j + k, 1)
@@ -170,18 +174,49 @@ def _result_key(item: Item | Draft, lost_calls: set[str]) -> Hashable:
     return (item.kind, item.answers) if lost_calls.isdisjoint(item.answers) else object()
 
 
-def _also_sent(
+def _share_only_a_scrap(session: Session, old: Sequence[Item], matches: list[Match]) -> bool:
+    """Whether what a history has in common with the conversation is no more than a greeting.
+
+    A rewind keeps the conversation's opening, and a truncation keeps its end.
+    """
+    lead = _leading_system(old)
+    if any(i <= lead < i + length for i, _, length in matches):
+        return False
+    talk = runs.of(place_of(item) for item in old if not _is_system(item))
+    shared = runs.of(place_of(m) for i, _, length in matches for m in old[i : i + length])
+    shared = runs.intersection(shared, talk)
+    count = runs.count(shared)
+    if not count:
+        return False
+    for block in session.shown_blocks:
+        if block.hides and not runs.difference(shared, block.covers):
+            size = runs.count(runs.intersection(block.covers, talk))
+            if count < size and (count <= SCRAP or 2 * count < size):
+                return True
+    keeps_the_end = runs.contains(shared, place_of(old[-1]))
+    return not keeps_the_end and count <= SCRAP and 2 * count < runs.count(talk)
+
+
+def _cut_off(matches: list[Match], stop: int) -> list[Match]:
+    return [(i, j, min(length, stop - i)) for i, j, length in matches if i < stop]
+
+
+def _end_of_originals(
     session: Session, block: Block, drafts: Sequence[Draft], comparison: Comparison
-) -> bool:
-    """Whether the history holds a block's originals as well as its summary."""
+) -> int | None:
+    """The position after a block's originals, if the history holds them as well as its summary."""
     places = runs.intersection(block.covers, session.live)
     size = runs.count(places)
     # A single message, or any at the very end, is more likely being said again.
     inner = [d.new for d in comparison.differences if d.high != END and len(d.new) >= size > 1]
     if not inner:
-        return False
+        return None
     originals = {session.identity(m.fingerprint) for m in session.messages_at(places)}
-    return any(originals <= {session.identity(drafts[j].fingerprint) for j in new} for new in inner)
+    for new in inner:
+        found = [j for j in new if session.identity(drafts[j].fingerprint) in originals]
+        if originals == {session.identity(drafts[j].fingerprint) for j in found}:
+            return found[:size][-1] + 1
+    return None
 
 
 def _last_rank(session: Session, item: Item) -> int:

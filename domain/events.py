@@ -12,12 +12,16 @@ from foldbook.domain.runs import Runs
 from foldbook.domain.values import (
     Block,
     Digest,
+    Erasure,
     Finding,
     Message,
     OffCause,
+    Owner,
     Profile,
     RetireCause,
+    Secret,
     Value,
+    owner_of,
 )
 
 IMPORT_ACTOR = "import:"  # an import signs its events with this and the name of its source
@@ -28,8 +32,8 @@ class Event(Value):
 
     undoes: int | None = None  # the version that this event compensates
 
-    def bodies(self) -> Iterator[Digest | None]:
-        """The bodies that this event brings into the session."""
+    def bodies(self) -> Iterator[tuple[Owner, Digest | None]]:
+        """The bodies that this event brings into the session, as they were before any redaction."""
         return iter(())
 
 
@@ -58,8 +62,8 @@ class SessionDescribed(Event):
     topic: ClassVar[str] = "session.described.v1"
     profile: Profile
 
-    def bodies(self) -> Iterator[Digest | None]:
-        return iter((self.profile.title, self.profile.system))
+    def bodies(self) -> Iterator[tuple[Owner, Digest | None]]:
+        return iter((("title", self.profile.title), ("system", self.profile.system)))
 
 
 class SessionStarted(SessionDescribed):
@@ -86,8 +90,8 @@ class MessagesRecorded(Event):
     topic: ClassVar[str] = "messages.recorded.v1"
     messages: Annotated[tuple[Message, ...], GetPydanticSchema(_messages_schema)]
 
-    def bodies(self) -> Iterator[Digest | None]:
-        return (message.body for message in self.messages)
+    def bodies(self) -> Iterator[tuple[Owner, Digest | None]]:
+        return ((owner_of(message), message.body) for message in self.messages)
 
 
 class MessagesRetired(Event):
@@ -119,8 +123,9 @@ class BlockCommitted(Event):
     topic: ClassVar[str] = "block.committed.v1"
     block: Block
 
-    def bodies(self) -> Iterator[Digest | None]:
-        return iter((self.block.body, self.block.topic, self.block.kept_text))
+    def bodies(self) -> Iterator[tuple[Owner, Digest | None]]:
+        block = self.block
+        return ((owner_of(block), digest) for digest in (block.body, block.topic, block.kept_text))
 
 
 class BlockDeactivated(Event):
@@ -128,6 +133,7 @@ class BlockDeactivated(Event):
     block_id: str
     cause: OffCause
     returns: tuple[Block, ...] = ()  # the blocks beneath it that take its place
+    left_with: Runs = ()  # for one that hides nothing: the conversation that it went with
 
 
 class BlockReactivated(Event):
@@ -159,9 +165,14 @@ class BodiesRedacted(Event):
     topic: ClassVar[str] = "bodies.redacted.v1"
     digests: dict[Digest, Digest]  # each erased body, and the one that stands in for it
     fingerprints: dict[str, str]
+    secrets: tuple[Secret, ...] = ()  # to look out for from now on
 
-    def bodies(self) -> Iterator[Digest | None]:
-        return iter(self.digests.values())
+
+class ContentErased(Event):
+    """Particular messages or blocks lose their content. Others that say the same keep theirs."""
+
+    topic: ClassVar[str] = "content.erased.v1"
+    erasures: dict[Owner, Erasure]
 
 
 EVENT_TYPES: dict[str, type[Event]] = {
@@ -182,5 +193,6 @@ EVENT_TYPES: dict[str, type[Event]] = {
         EchoesHidden,
         OrphansRestored,
         BodiesRedacted,
+        ContentErased,
     )
 }

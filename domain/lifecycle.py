@@ -63,8 +63,28 @@ def settle(
         ):
             yield from _take_apart(session, block, "edited", taken_back, answered)
     for block, _, _ in session.archive.blocks(may_return) if may_return else ():
-        if (block.origin or imports_too) and _obstacle(session, block, whole=True) is None:
+        if not (block.origin or imports_too) or _obstacle(session, block, whole=True):
+            continue
+        if not _is_loose(block) or _conversation_is_back(session, block):
             yield BlockReactivated(block=block, absorbs=_active_beneath(session, block))
+
+
+def detach_loose_blocks(session: Session, conversation: Runs) -> Decision[None]:
+    """A whole conversation has left. Summaries that hide none of it must not stay for the next."""
+    for block in list(filter(_is_loose, session.blocks.values())):
+        yield BlockDeactivated(block_id=block.id, cause="detached", left_with=conversation)
+
+
+def _is_loose(block: Block) -> bool:
+    return not block.hides or not block.covers
+
+
+def _conversation_is_back(session: Session, block: Block) -> bool:
+    left_with: Runs = ()
+    for stamped in session.archive.events():
+        if isinstance(stamped.event, BlockDeactivated) and stamped.event.block_id == block.id:
+            left_with = stamped.event.left_with
+    return not runs.difference(left_with, session.live)
 
 
 def rival_of(session: Session, block: Block) -> Block | None:

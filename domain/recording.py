@@ -7,7 +7,7 @@ from foldbook.domain import refs, runs
 from foldbook.domain.errors import InvalidInput
 from foldbook.domain.events import Decision, MessagesRecorded, MessagesRetired
 from foldbook.domain.exchanges import around
-from foldbook.domain.lifecycle import settle
+from foldbook.domain.lifecycle import detach_loose_blocks, settle
 from foldbook.domain.runs import Runs
 from foldbook.domain.session import Session
 from foldbook.domain.values import Block, Draft, Message, RetireCause
@@ -67,6 +67,11 @@ def retire(session: Session, places: Runs, cause: RetireCause = "manual") -> Dec
         yield retirement(session, places, cause)
         yield from settle(session, taken_back=places, may_return=("edited",))
     return places
+
+
+def clear(session: Session) -> Decision[None]:
+    conversation = yield from retire(session, session.live)
+    yield from detach_loose_blocks(session, conversation)
 
 
 def whole_exchanges(session: Session, names: Sequence[str]) -> Runs:

@@ -8,7 +8,7 @@ from foldbook.domain import runs
 from foldbook.domain.errors import InvalidInput, RefsExhausted, StaleRef
 from foldbook.domain.runs import Runs
 from foldbook.domain.session import Session
-from foldbook.domain.values import Block, Item, Message
+from foldbook.domain.values import LEFT_BEHIND, Block, Item, Message, Owner
 
 _SPELLING = re.compile(r"([mb])0*([0-9]{1,15})", re.IGNORECASE)
 _CITATION = re.compile(r"(?<![a-z0-9])m([0-9]{1,15})(?![a-z0-9])", re.IGNORECASE)
@@ -20,6 +20,14 @@ def spell(ref: int) -> str:
 
 def name_of(item: Item) -> str:
     return item.id if isinstance(item, Block) else spell(item.ref)
+
+
+def name_of_owner(session: Session, owner: Owner) -> str:
+    """A ref, a block's id, "title" or "system"."""
+    kind, _, name = owner.partition(" ")
+    if kind == "message":
+        return name_of(session.archive.messages([int(name)])[0])
+    return name or kind
 
 
 def parse(text: str) -> int | str:
@@ -51,7 +59,9 @@ def look_up(session: Session, text: str) -> Item:
         if record and record.state != "left-behind":
             return record.block
     elif number := session.archive.number_of(ref):
-        return session.archive.messages([number])[0]
+        (message,) = session.archive.messages([number])
+        if message.role != LEFT_BEHIND:
+            return message
     name = ref if isinstance(ref, str) else spell(ref)
     view = session.view
     extent = f"; its view runs from {name_of(view[0])} to {name_of(view[-1])}" if view else ""

@@ -11,7 +11,18 @@ from foldbook.domain.layout import lay_out
 from foldbook.domain.order import Order
 from foldbook.domain.runs import Run, Runs
 from foldbook.domain.state import State, evolve
-from foldbook.domain.values import Block, BlockRecord, BlockState, Item, Message, Retirement
+from foldbook.domain.values import (
+    LEFT_BEHIND,
+    Block,
+    BlockRecord,
+    BlockState,
+    Digest,
+    Item,
+    Message,
+    Owner,
+    Retirement,
+    owner_of,
+)
 
 
 class Archive(Protocol):
@@ -39,7 +50,7 @@ class Archive(Protocol):
 
 
 class Session(State):
-    __slots__ = ("_order", "_tokens", "_view", "archive")
+    __slots__ = ("_blanks", "_order", "_tokens", "_view", "archive")
 
     def __init__(self, state: State, archive: Archive) -> None:
         super().__init__(**{field.name: getattr(state, field.name) for field in fields(State)})
@@ -47,11 +58,12 @@ class Session(State):
         self._order: Order | None = None
         self._view: list[Item] | None = None
         self._tokens = 0
+        self._blanks: dict[str, str] | None = None
 
     def apply(self, event: Event) -> None:
         evolve(self, event)
         if not isinstance(event, MessagesRecorded):
-            self._view = None
+            self._view = self._blanks = None
             return
         self.archive.remember(event.messages)
         for message in event.messages:
@@ -118,7 +130,8 @@ class Session(State):
         return self.messages_at([(place, place)])[0]
 
     def all_messages(self) -> list[Message]:
-        return self.archive.messages(range(1, self.last_number + 1))
+        messages = self.archive.messages(range(1, self.last_number + 1))
+        return [message for message in messages if message.role != LEFT_BEHIND]
 
     def holds(self, message: Message) -> bool:
         """Whether `message` is the latest to hold its place."""
@@ -145,6 +158,33 @@ class Session(State):
     def children_of(self, block: Block) -> list[Block]:
         return [record.block for record in map(self.archive.block, block.children) if record]
 
+    def shown_body(self, owner: Owner, digest: Digest) -> Digest:
+        """The body to show today for the one that an event names."""
+        if erasure := self.erasures.get(owner):
+            digest = erasure.bodies.get(digest, digest)
+        return self.redactions.get(digest, digest)
+
     def identity(self, fingerprint: str) -> str:
-        """A fingerprint that is the same before and after a redaction."""
-        return self.aliases.get(fingerprint, fingerprint)
+        """A fingerprint that is the same before and after a redaction or an erasure.
+
+        Erased messages all look alike, so this can only suggest a match. `says_the_same` decides.
+        """
+        fingerprint = self.aliases.get(fingerprint, fingerprint)
+        if not self.erasures:
+            return fingerprint
+        if self._blanks is None:
+            self._blanks = {
+                self.aliases.get(e.fingerprint, e.fingerprint): e.blank_fingerprint
+                for e in self.erasures.values()
+            }
+        return self._blanks.get(fingerprint, fingerprint)
+
+    def says_the_same(self, message: Message, fingerprint: str) -> bool:
+        """Whether a host's message is this one, as it was said or as the view now shows it."""
+        aliases = self.aliases
+        if aliases.get(message.fingerprint, message.fingerprint) == aliases.get(
+            fingerprint, fingerprint
+        ):
+            return True
+        erasure = self.erasures.get(owner_of(message)) if self.erasures else None
+        return erasure is not None and erasure.blank_fingerprint == fingerprint

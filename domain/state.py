@@ -6,7 +6,7 @@ from foldbook.domain import events, runs
 from foldbook.domain.order import Insertion
 from foldbook.domain.runs import Runs
 from foldbook.domain.timing import Timing
-from foldbook.domain.values import Block, Digest, Message, Profile
+from foldbook.domain.values import Block, Digest, Erasure, Message, Owner, Profile, Secret
 
 
 @dataclass(slots=True)
@@ -25,6 +25,8 @@ class State:
     excluded: dict[str, Runs] = field(default_factory=dict)  # swept blocks, with their echoes
     redactions: dict[Digest, Digest] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)  # fingerprints, before and after those
+    secrets: tuple[Secret, ...] = ()
+    erasures: dict[Owner, Erasure] = field(default_factory=dict)
     last_number: int = 0
     last_ref: int = 0
     last_block: int = 0
@@ -69,6 +71,9 @@ def evolve(state: State, event: events.Event) -> None:
         case events.BodiesRedacted():
             state.redactions = _chained(state.redactions, event.digests)
             state.aliases = _chained(state.aliases, event.fingerprints)
+            state.secrets += event.secrets
+        case events.ContentErased():
+            state.erasures = state.erasures | event.erasures
         case events.SessionDescribed():
             state.profile = event.profile
         case events.SessionForked():
@@ -112,4 +117,6 @@ def _exchange(state: State, leaving: tuple[str, ...], entering: tuple[Block, ...
 
 
 def _chained(earlier: dict[str, str], later: dict[str, str]) -> dict[str, str]:
+    if later.keys().isdisjoint(earlier.values()):
+        return earlier | later
     return {old: later.get(new, new) for old, new in earlier.items()} | later

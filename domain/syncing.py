@@ -9,7 +9,7 @@ from foldbook.domain.comeback import come_back, earlier_holder
 from foldbook.domain.comparison import Comparison, Difference, compare
 from foldbook.domain.errors import UnrelatedHistory
 from foldbook.domain.events import Decision, MessagesRestored
-from foldbook.domain.lifecycle import settle
+from foldbook.domain.lifecycle import detach_loose_blocks, settle
 from foldbook.domain.order import END
 from foldbook.domain.recording import Arrival, late_answers, record, retirement
 from foldbook.domain.session import Session
@@ -91,6 +91,8 @@ def sync(
     truncated = runs.of(leaving.get("truncated", ()))
     if gone:  # first, since a block that goes releases refs
         yield from settle(session, taken_back=runs.difference(gone, truncated), truncated=truncated)
+    if not comparison.related:
+        yield from detach_loose_blocks(session, gone)
     stale = {message.ref for message in changes.retired}
     arrivals = [Arrival(keep(index, stale), *where) for index, *where in sorted(placed)]
     changes.recorded = yield from record(session, arrivals)

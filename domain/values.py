@@ -8,6 +8,9 @@ from foldbook.domain.runs import Runs, intersection
 
 Digest = str
 
+# What in a session has a body: "message 7", by its number, "block b2", "title" or "system".
+Owner = str
+
 # How a message is tied to its neighbours. A "piece" is part of a reply that spans several
 # messages; a "result" or "failure" holds nothing but tool output.
 Kind = Literal["", "reasoning", "piece", "result", "failure"]
@@ -21,6 +24,7 @@ Verdict = Literal["native", "foreign", "doubtful", "unprovable"]
 
 SYSTEM_ROLES = frozenset({"system", "developer"})
 TOP_TIER = 3
+LEFT_BEHIND = "left-behind"  # the role of what a fork has in place of a message past its cut
 
 
 class Value(BaseModel):
@@ -138,6 +142,24 @@ class Finding(Value):
     reason: str
 
 
+class Secret(Value):
+    """Enough to know a redacted secret when it comes again, and too little to read it from."""
+
+    length: int
+    anchor: str  # its first few characters
+    check: int  # a few bits of a quick hash, so that the slow one is seldom needed
+    salt: str
+    digest: str  # a slow, salted hash
+
+
+class Erasure(Value):
+    """What stands in for the content of one message or block, wherever else that text stays."""
+
+    bodies: dict[Digest, Digest]  # each body that its event names, and the blank one
+    fingerprint: str = ""
+    blank_fingerprint: str = ""
+
+
 class Retirement(NamedTuple):
     """How a place last left the conversation."""
 
@@ -158,3 +180,7 @@ Item = Message | Block
 def place_of(item: Item) -> int:
     """Where an entry stands in the conversation."""
     return item.anchor if isinstance(item, Block) else item.place
+
+
+def owner_of(item: Item) -> Owner:
+    return f"block {item.id}" if isinstance(item, Block) else f"message {item.number}"

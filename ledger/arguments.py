@@ -1,7 +1,11 @@
 """Checks on what callers pass in, so that a wrong value is named before anything is written."""
 
+import os
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from types import UnionType
+from typing import TypeVar
 
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 
@@ -9,6 +13,7 @@ MAX_NAME_LENGTH = 512
 MAX_REASON_LENGTH = 4096
 
 When = int | datetime
+T = TypeVar("T")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -28,16 +33,50 @@ def checked_id(session_id: object) -> str:
 
 
 def checked_reason(reason: str | None) -> str | None:
-    return checked_name("a reason", reason, MAX_REASON_LENGTH) if reason else None
+    return None if reason in (None, "") else checked_name("a reason", reason, MAX_REASON_LENGTH)
+
+
+def checked(what: str, value: T, kind: type | UnionType, wanted: str) -> T:
+    """`value`, if it is of that kind. `wanted` names the kind for a person."""
+    if not isinstance(value, kind):
+        raise InvalidInput(f"{what} must be {wanted}, not {value!r:.40}.")
+    return value
+
+
+def check_count(what: str, value: object, *, optional: bool = False) -> None:
+    if not (optional and value is None) and (type(value) is not int or value < 0):
+        raise InvalidInput(f"{what} must be a whole number from 0 up, not {value!r:.40}.")
+
+
+def check_function(what: str, value: object, *, optional: bool = False) -> None:
+    if not (optional and value is None) and not callable(value):
+        raise InvalidInput(f"{what} must be a function, not {value!r:.40}.")
+
+
+def check_switches(**switches: object) -> None:
+    """A text such as "false" would count as true, and `fix` cannot be taken back."""
+    for name, value in switches.items():
+        checked(name, value, bool, "True or False")
+
+
+def checked_path(value: str | os.PathLike[str]) -> Path:
+    checked("a path", value, str | os.PathLike, "some text or a Path")
+    if "\0" in (path := os.fsdecode(value)):
+        raise InvalidInput(f"the path {path!r:.60} has a NUL.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111  # unlike Path's, this never raises
 
 
 def as_list(names: str | Iterable[str] | None) -> list[str]:
     """One name or several, where a lone string would otherwise be taken letter by letter."""
-    return [names] if isinstance(names, str) else list(names or ())
+    if names is None or isinstance(names, str):
+        return [] if names is None else [names]
+    listed = list(checked("a list of names", names, Iterable, "a list or some text"))
+    return [checked("a name", name, str, "some text") for name in listed]
 
 
 def to_microseconds(moment: datetime) -> int:
     """A time without a zone is local."""
+    checked("a time", moment, datetime, "a datetime")
     try:
         return (moment.astimezone(UTC) - _EPOCH) // timedelta(microseconds=1)
     except (OverflowError, ValueError):

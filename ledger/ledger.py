@@ -1,5 +1,6 @@
 """The ledger: where sessions are kept, and what is done across them."""
 
+import io
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
@@ -9,12 +10,23 @@ from pathlib import Path
 from typing import IO, Any, Self
 
 from foldbook import dialects, files, requests
-from foldbook.arguments import as_list, checked_id, checked_name, checked_reason, to_microseconds
+from foldbook.arguments import (
+    as_list,
+    check_function,
+    check_switches,
+    checked,
+    checked_id,
+    checked_name,
+    checked_path,
+    checked_reason,
+    to_microseconds,
+)
 from foldbook.audit import listing, searching
 from foldbook.commands import starting, sweeping
 from foldbook.commands.turns import Turns
 from foldbook.dialects.reading import TokenCounter
 from foldbook.domain.errors import InvalidInput, UnknownSession
+from foldbook.domain.events import IMPORT_ACTOR
 from foldbook.domain.values import Profile
 from foldbook.progress import Progress, no_progress
 from foldbook.results import (
@@ -32,7 +44,7 @@ from foldbook.session import Session
 from foldbook.store import schema
 from foldbook.store.repository import Repository
 from foldbook.store.work import Work
-from foldbook.upkeep import exporting, rebuilding, redacting, removing, verifying
+from foldbook.upkeep import erasing, exporting, rebuilding, redacting, removing, verifying
 from foldbook.view import View
 
 PathLike = str | os.PathLike[str]
@@ -55,7 +67,12 @@ class Ledger:
         clock: Callable[[], datetime] | None = None,
         progress: Progress = no_progress,
     ) -> None:
-        checked_name("an actor", actor)
+        if checked_name("an actor", actor).startswith(IMPORT_ACTOR):
+            raise InvalidInput(f"an actor that begins with {IMPORT_ACTOR!r} is an import's own.")
+        check_switches(create=create)
+        check_function("count_tokens", count_tokens, optional=True)
+        check_function("clock", clock, optional=True)
+        check_function("progress", progress)
         self._db = schema.connect(location, create=create)
         self._counter = count_tokens
         self._progress = progress
@@ -123,7 +140,7 @@ class Ledger:
 
     def sessions(self) -> list[SessionInfo]:
         """Every session, most recently active first."""
-        return listing.sessions(self._db)
+        return listing.sessions(self._repository)
 
     def record(
         self,
@@ -138,6 +155,7 @@ class Ledger:
 
         `request` is parsed JSON, a binary stream or a path.
         """
+        check_switches(replace=replace, append=append)
         messages, system, continues = requests.request_from(request)
         if continues and not append:
             raise InvalidInput(
@@ -161,6 +179,7 @@ class Ledger:
         limit: int | None = None,
     ) -> Hits:
         """Finds text, ignoring case, in any message or summary: live, folded or retired."""
+        check_switches(regex=regex)
         session_id = self._existing(session_id)
         return searching.search(self._repository, text, session_id, regex=regex, limit=limit)
 
@@ -175,6 +194,7 @@ class Ledger:
         reason: str | None = None,
     ) -> SweepReport:
         """Judges blocks of uncertain origin. `fix` excludes the foreign ones, or else `blocks`."""
+        check_switches(fix=fix)
         return sweeping.sweep(
             self._repository,
             self._existing(session_id),
@@ -199,7 +219,8 @@ class Ledger:
         """Hands this ledger's sweeps and unsweeps to billion-context's `index.db`."""
         from foldbook.importers.billion_context.write_back import write_back
 
-        return write_back(self._repository, Path(path).expanduser(), fix=fix)
+        check_switches(fix=fix)
+        return write_back(self._repository, checked_path(path), fix=fix)
 
     # Upkeep
 
@@ -207,9 +228,7 @@ class Ledger:
         """Imports files and folders, recognising their format. Sources are only read."""
         from foldbook.importers import import_paths  # most programs never need them
 
-        report = import_paths(
-            self._repository, [Path(p).expanduser() for p in paths], self._progress
-        )
+        report = import_paths(self._repository, list(map(checked_path, paths)), self._progress)
         restored = [s.id for s in report.sessions if s.source == "foldbook"]
         report.errors += redacting.carry_over(self._repository, restored)
         return report
@@ -218,7 +237,7 @@ class Ledger:
         """Writes sessions, or all, as JSON Lines that `import_paths` reads back."""
         named = [self._existing(name) or "" for name in dict.fromkeys(as_list(sessions))]
         if not isinstance(to, str | os.PathLike):
-            return exporting.export(self._db, named, to, self._progress)
+            return exporting.export(self._db, named, _text_stream(to), self._progress)
         return exporting.export_to_file(self._db, named, self._target(to), self._progress)
 
     def output(self, to: PathLike | IO[str]) -> AbstractContextManager[IO[str]]:
@@ -226,7 +245,7 @@ class Ledger:
         return (
             files.replacing(self._target(to))
             if isinstance(to, str | os.PathLike)
-            else nullcontext(to)
+            else nullcontext(_text_stream(to))
         )
 
     def rebuild(
@@ -236,6 +255,7 @@ class Ledger:
 
         `accept_loss` puts a session back in service although its last events are gone.
         """
+        check_switches(check=check, accept_loss=accept_loss)
         session_id = self._existing(session_id)
         try:
             return rebuilding.rebuild(
@@ -248,17 +268,20 @@ class Ledger:
         self, session_id: str | None = None, *, heads: Mapping[str, str] | None = None
     ) -> VerifyReport:
         """Checks hash chains, bodies and projections. `heads` has hashes kept elsewhere, by id."""
+        checked("heads", heads, Mapping | None, "a dict from ids to hashes")
         return verifying.verify(self._db, self._existing(session_id), heads or {}, self._progress)
 
     def redact(self, text: str, *, fix: bool = False, reason: str | None = None) -> RedactReport:
         """Finds a secret in all sessions, at all versions. `fix` erases it."""
+        check_switches(fix=fix)
         return redacting.redact_text(self._repository, text, fix=fix, reason=checked_reason(reason))
 
     def redact_ref(
         self, session_id: str, ref: str, *, fix: bool = False, reason: str | None = None
     ) -> RedactReport:
-        """Like `redact`, for the whole content of one message or summary."""
-        return redacting.redact_ref(
+        """Erases the whole content of one message or summary, and of its copies in forks."""
+        check_switches(fix=fix)
+        return erasing.erase(
             self._repository, checked_id(session_id), ref, fix=fix, reason=checked_reason(reason)
         )
 
@@ -268,8 +291,11 @@ class Ledger:
         """Lists sessions to delete, by id or by time since their last event. `fix` deletes them."""
         if not session_ids and older_than is None:
             raise InvalidInput("name the sessions to remove, or an age.")
+        check_switches(fix=fix)
         before = None
         if older_than is not None:
+            if checked("an age", older_than, timedelta, "a timedelta") < timedelta():
+                raise InvalidInput("an age cannot be negative.")
             before = self._repository.clock() - older_than // timedelta(microseconds=1)
         return removing.remove(self._db, list(map(checked_id, session_ids)), before, fix=fix)
 
@@ -279,9 +305,15 @@ class Ledger:
         return session_id
 
     def _target(self, to: PathLike) -> Path:
-        if self._db.owns(path := Path(to).expanduser()):
+        if self._db.owns(path := checked_path(to)):
             raise InvalidInput(f"{path} is the ledger itself. Choose another file.")
         return path
 
     def _handle(self, session_id: str, profile: Profile) -> Session:
         return Session(self._repository, session_id, dialects.named(profile.dialect), self._counter)
+
+
+def _text_stream(stream: IO[str]) -> IO[str]:
+    if not hasattr(stream, "write") or isinstance(stream, io.RawIOBase | io.BufferedIOBase):
+        raise InvalidInput(f"output goes to a path or a text stream, not to {stream!r:.40}.")
+    return stream

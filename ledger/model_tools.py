@@ -6,6 +6,7 @@ from copy import deepcopy
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from foldbook import dialects
+from foldbook.audit import recalling
 from foldbook.commands.history import message_list, read_message
 from foldbook.dialects.base import Json, Part
 from foldbook.domain.errors import InvalidInput, Refused, UnknownBlock
@@ -32,7 +33,7 @@ class _Tool(NamedTuple):
 
 
 def definitions(session: "Session", dialect: str | None) -> list[Json]:
-    chosen = dialects.named(dialect or session.dialect)
+    chosen = dialects.named(session.dialect if dialect is None else dialect)
     if chosen not in dialects.WIRE:
         choices = ", ".join(wire.name for wire in dialects.WIRE)
         raise InvalidInput(f"tool definitions need a dialect: {choices}.")
@@ -44,7 +45,7 @@ def definitions(session: "Session", dialect: str | None) -> list[Json]:
 
 def call(session: "Session", name: str, arguments: Any, call_id: str = "") -> Part:
     try:
-        if name not in TOOLS:
+        if not isinstance(name, str) or name not in TOOLS:
             raise InvalidInput(f"there is no tool {name!r:.60}. Use one of {', '.join(TOOLS)}.")
         fields = _decoded(arguments or {})
         # A bare list can only be the ranges to compress.
@@ -101,12 +102,8 @@ def _folded(block: Folded) -> str:
 
 def _decompress(session: "Session", arguments: Json) -> str:
     ref = _ref(arguments.get("blockId", arguments.get("id", arguments.get("ref"))))
-    is_block = isinstance(parse(ref), str)
-    if is_block and session.block(ref).state == "excluded":
-        raise Refused(f"{ref} was swept, because it belongs to another conversation.")
-    members = session.members(ref) if is_block else [session.message(ref)]
-    sections = list(filter(None, map(_section, members)))
-    text = "\n\n".join(sections) or session.show(ref).kept_text or "Its originals were not stored."
+    originals = session._query(lambda loaded: recalling.originals(loaded, ref))
+    text = "\n\n".join(map(_section, originals)) or "Its originals were not stored."
     given = str(arguments.get("offset", 0))
     offset = int(given) if given.isdecimal() and len(given) < 12 else 0
     rest = len(text) - offset - _PAGE
@@ -114,21 +111,20 @@ def _decompress(session: "Session", arguments: Json) -> str:
     return (text[offset : offset + _PAGE] or "There is no more.") + (more if rest > 0 else "")
 
 
-def _section(member: MessageInfo | BlockInfo) -> str | None:
+def _section(member: MessageInfo | BlockInfo | str) -> str:
+    if isinstance(member, str):
+        return member
     if isinstance(member, BlockInfo):
-        heading = f"[{member.id}, a block that can be decompressed]"
-        return None if member.state == "excluded" else f"{heading}\n{member.summary}"
+        return f"[{member.id}, a block that can be decompressed]\n{member.summary}"
     retired = f", retired: {member.cause}" if member.status == "retired" else ""
-    hidden = member.status in ("absent", "excluded")
-    return None if hidden else f"[{member.ref} {member.role}{retired}]\n{member.text}"
+    return f"[{member.ref} {member.role}{retired}]\n{member.text}"
 
 
 def _search(session: "Session", arguments: Json) -> str:
     query = arguments.get("query")
     if not isinstance(query, str) or not query:
         raise InvalidInput("`query` must be the text to look for.")
-    # What is in view the model already has, the call that asks this included.
-    hits = [hit for hit in session.search(query) if hit.status in ("folded", "retired")]
+    hits = recalling.search(session._repository, session.id, query)
     if not hits:
         return f"Nothing outside the visible context contains {query!r}. The match is literal."
     lines = [

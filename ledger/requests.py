@@ -2,10 +2,10 @@
 
 import io
 import os
-from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from foldbook import files
+from foldbook.arguments import checked_path
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 
 _TRANSCRIPT_FIELDS = frozenset({"parentUuid", "parentId", "payload", "modelId"})
@@ -23,7 +23,7 @@ def request_from(source: Any) -> Request:
     try:
         if isinstance(source, str | os.PathLike):
             name = os.fspath(source)
-            with files.opened(Path(source), files.MAX_DOCUMENT_BYTES) as stream:
+            with files.opened(checked_path(source), files.MAX_DOCUMENT_BYTES) as stream:
                 return _read(stream)
         return _read(source) if hasattr(source, "read") else _as_request(source)
     except InvalidInput as error:

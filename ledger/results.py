@@ -25,6 +25,7 @@ class SessionInfo:
     head: str
     disk_bytes: int
     damaged: bool
+    unreadable: str | None  # why this release cannot open it, damaged or not
 
 
 @dataclass
@@ -214,7 +215,7 @@ class ImportReport:
     skipped: list[Problem] = field(default_factory=list)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Occurrence:
     session: str
     ref: str  # a message, a block, "title" or "system"
@@ -224,8 +225,10 @@ class Occurrence:
 class RedactReport:
     dry_run: bool
     bodies: int
-    found: list[Occurrence]
-    errors: list[Problem]
+    found: list[Occurrence] = field(default_factory=list)
+    elsewhere: list[Occurrence] = field(default_factory=list)  # the same text, which stays
+    errors: list[Problem] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # what is left to do after the commit
 
 
 @dataclass
@@ -233,6 +236,7 @@ class RemoveReport:
     dry_run: bool
     sessions: list[str]
     disk_bytes: int
+    warnings: list[str] = field(default_factory=list)  # what is left to do after the commit
 
 
 @dataclass

@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from foldbook import dialects, model_tools
-from foldbook.arguments import When, as_list, checked_id, checked_reason
+from foldbook.arguments import (
+    When,
+    as_list,
+    check_count,
+    check_function,
+    check_switches,
+    checked,
+    checked_id,
+    checked_reason,
+)
 from foldbook.audit import describing, explaining, markdown, replaying, report, searching
 from foldbook.audit.replaying import Diff
 from foldbook.commands import fitting, folds, starting, strangers
@@ -79,14 +88,17 @@ class Session:
         A history that shares nothing with the session raises UnrelatedHistory, unless `replace`.
         `system` records instructions that are sent beside the messages.
         """
+        check_switches(replace=replace, labels=labels)
         return self._turns.sync(history, replace=replace, labels=labels, system=system)
 
     def append(self, messages: Iterable[Any], *, labels: bool = False, system: Any = None) -> View:
         """Adds messages to the end of the conversation."""
+        check_switches(labels=labels)
         return self._turns.append(messages, labels=labels, system=system)
 
     def view(self, at: When | None = None, *, labels: bool = False) -> View:
         """The live view, now or as of a version or a time. `labels` shows the model each ref."""
+        check_switches(labels=labels)
         return self._query(lambda loaded: View(loaded, loaded.as_of(at), labels=labels))
 
     # Folding
@@ -117,6 +129,7 @@ class Session:
         reason: str | None = None,
     ) -> FoldBatch:
         """Folds each `(start, end, summary)` in one transaction, skipping stale ranges."""
+        checked("ranges", ranges, Iterable | Range, "a list")
         wanted = list(map(folds.as_range, [ranges] if isinstance(ranges, Range) else ranges))
         return self._command(lambda w: folds.fold_many(w, wanted, version, self._counter), reason)
 
@@ -125,6 +138,9 @@ class Session:
 
         With `blocks`, a range may take in blocks, and so make one of a higher tier.
         """
+        check_count("spare", spare)
+        check_count("min_tokens", min_tokens)
+        check_switches(blocks=blocks)
         found = self._query(lambda x: ranges.foldable(x.session, spare=spare, with_blocks=blocks))
         return [r for r in map(folds.range_over, found) if r.tokens >= min_tokens]
 
@@ -142,6 +158,10 @@ class Session:
         `spare` entries are folded only if nothing else helps. Protected messages and the very
         last exchange never are, so the view that comes back can still be too large.
         """
+        check_count("a budget of tokens", tokens)
+        check_count("spare", spare)
+        check_function("summarize", summarize)
+        check_switches(labels=labels)
         repository, counter = self._repository, self._counter
         return fitting.fold_to(
             repository, self.id, summarize, counter, tokens=tokens, spare=spare, labels=labels
@@ -195,7 +215,7 @@ class Session:
 
     def clear(self, *, reason: str | None = None) -> None:
         """Retires every message. The audit keeps them, and `undo` brings them back."""
-        self._command(lambda w: w.run(recording.retire(w.session, w.session.live)), reason)
+        self._command(lambda w: w.run(recording.clear(w.session)), reason)
 
     def pin(self, *refs: str, reason: str | None = None) -> list[str]:
         """Keeps messages out of every fold. Returns the refs that were not pinned before."""
@@ -208,7 +228,7 @@ class Session:
     def undo(self, version: int | None = None, *, reason: str | None = None) -> list[Step]:
         """Compensates a sweep, fold, deactivation, retirement or pin: by default, the last one."""
 
-        def act(work: Work) -> tuple[int, int]:
+        def act(work: Work) -> list[Step]:
             db, session = work.loaded.db, work.session
             if version is None:
                 newest = log.newest_first(db, self.id, session.version)
@@ -217,9 +237,10 @@ class Session:
                 target = work.loaded.version_for(version)
             events = log.events(db, self.id, target - 1, session.version)
             work.run(undoing.undo(session, next(events), events))
-            return work.first_version, session.version
+            work.finish()  # the steps are read here, so that nothing can fail after the commit
+            return replaying.steps_since(work.loaded, work.first_version - 1)
 
-        return list(self.replay(*self._command(act, reason)))
+        return self._command(act, reason)
 
     def fork(self, new_id: str, at: When | str | None = None) -> "Session":
         """Starts a session from this one: as of a version or a time, or up to a ref."""
@@ -246,6 +267,7 @@ class Session:
 
     def refs(self, *, released: bool = False) -> dict[str, RefInfo]:
         """The ref map: refs in the view or under a shown block. `released` adds all others."""
+        check_switches(released=released)
 
         def ask(loaded: Loaded) -> dict[str, RefInfo]:
             session = loaded.session
@@ -287,10 +309,12 @@ class Session:
 
     def search(self, text: str, *, regex: bool = False, limit: int | None = None) -> Hits:
         """Finds text in this session's messages and summaries, folded and retired ones too."""
+        check_switches(regex=regex)
         return searching.search(self._repository, text, self.id, regex=regex, limit=limit)
 
     def markdown(self, *, full: bool = False) -> str:
         """The conversation as Markdown: as the view has it, or with nothing folded."""
+        check_switches(full=full)
         return "".join(markdown.transcript(self._repository, self.id, full=full))
 
     def report(self) -> str:

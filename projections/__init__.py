@@ -1,14 +1,17 @@
 """Tables derived from events. They hold no conversation text, and can always be rebuilt."""
 
-from foldbook.domain.events import Stamped
+from zlib import crc32
+
+from foldbook.domain.events import EVENT_TYPES, Stamped
 from foldbook.domain.state import State
-from foldbook.projections import catalogue, exclusions, live_view, ref_map
+from foldbook.projections import catalogue, exclusions, live_view, ref_map, secrets
 from foldbook.projections.tables import Projection, Rows
 
 PROJECTIONS: list[Projection] = [
     live_view.PROJECTION,
     ref_map.PROJECTION,
     exclusions.PROJECTION,
+    secrets.PROJECTION,
     catalogue.PROJECTION,
 ]
 
@@ -18,7 +21,10 @@ def project(rows: Rows, state: State, stamped: Stamped) -> None:
     live_view.project(rows, state, stamped)
     ref_map.project(rows, state, stamped)
     exclusions.project(rows, state, stamped)
+    secrets.project(rows, state, stamped)
 
 
 def versions() -> str:
-    return " ".join(f"{projection.name}:{projection.version}" for projection in PROJECTIONS)
+    """Differs between two releases if their projections do, or the events that they can read."""
+    numbers = " ".join(f"{projection.name}:{projection.version}" for projection in PROJECTIONS)
+    return f"{numbers} events:{crc32(' '.join(sorted(EVENT_TYPES)).encode()):x}"

@@ -54,7 +54,7 @@ def project(rows: Rows, session: Session, head: bytes) -> None:
         session.live_count,
         session.tokens,
         profile.dialect,
-        profile.title and session.redactions.get(profile.title, profile.title),
+        profile.title and session.shown_body("title", profile.title),
         profile.source,
         profile.parent,
         int(profile.complete),

@@ -91,7 +91,7 @@ def block_info(
         state="excluded" if block.id in session.excluded else "active" if active else "inactive",
         cause=None if active else state,
         summary=next(map(without_heading, loaded.texts_of([block])), None),
-        topic=loaded.text(block.topic),
+        topic=loaded.topic_of(block),
         tokens=block.tokens,
         covered=list(map(name_of, members or members_of(session, block))),
         children=list(block.children),
@@ -107,8 +107,11 @@ def members_of(session: Session, block: Block) -> list[Item]:
 
 
 def member_infos(loaded: Loaded, block: Block) -> list[MessageInfo | BlockInfo]:
+    return infos(loaded, members_of(loaded.session, block))
+
+
+def infos(loaded: Loaded, members: Sequence[Item]) -> list[MessageInfo | BlockInfo]:
     session = loaded.session
-    members = members_of(session, block)
     messages = iter(message_infos(loaded, [m for m in members if isinstance(m, Message)]))
     return [
         block_info(loaded, item, session.state_of(item) or "distilled")
@@ -131,5 +134,5 @@ def originals(loaded: Loaded, block: Block) -> list[Json]:
     """What a block stands for. Where its source stored no messages, the text that it kept."""
     messages = covered_messages(loaded.session, block)
     if block.kept_text and not (block.hides and any(message.body for message in messages)):
-        return [loaded.dialect.user_message(loaded.text(block.kept_text) or "")]
+        return [loaded.dialect.user_message(loaded.kept_text_of(block) or "")]
     return [body.value() for body in loaded.bodies_of(messages)]

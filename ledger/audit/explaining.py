@@ -7,7 +7,7 @@ from foldbook.audit.replaying import moves
 from foldbook.domain import events, orphans, runs
 from foldbook.domain.events import Event
 from foldbook.domain.refs import look_up, name_of
-from foldbook.domain.values import Block, Item, Message
+from foldbook.domain.values import Block, Item, Message, owner_of
 from foldbook.results import Explanation, SweepFinding
 from foldbook.store.loaded import Loaded
 from foldbook.store.repository import Repository
@@ -22,7 +22,7 @@ def explain(repository: Repository, session_id: str, ref: str) -> Explanation:
             explanation.block = block_info(loaded, item, session.record_of(item.id).state)
             explanation.originals = message_infos(loaded, covered_messages(session, item))
             if not item.hides or any(m.status == "absent" for m in explanation.originals):
-                explanation.kept_text = loaded.text(item.kept_text)
+                explanation.kept_text = loaded.kept_text_of(item)
             (finding,) = orphans.judge(session, [item])
             if finding.verdict != "native":
                 swept = item.id in session.excluded
@@ -64,4 +64,6 @@ def _concerns(event: Event, item: Item, blocks: set[str]) -> bool:
             return not blocks.isdisjoint(event.block_ids)
         case events.BodiesRedacted():
             return item.body in event.digests
+        case events.ContentErased():
+            return owner_of(item) in event.erasures
     return False

@@ -6,28 +6,45 @@ from contextlib import suppress
 from foldbook import dialects
 from foldbook.arguments import to_datetime
 from foldbook.dialects.reading import title_in
-from foldbook.domain.errors import AmbiguousSession, InvalidInput, UnknownSession
+from foldbook.domain.errors import (
+    AmbiguousSession,
+    DamagedSession,
+    InvalidInput,
+    LedgerError,
+    StorageError,
+    UnknownSession,
+)
 from foldbook.projections import catalogue
 from foldbook.results import SessionInfo
 from foldbook.store import bodies, integrity, log
-from foldbook.store.database import CorruptPage, Database
+from foldbook.store.database import SESSION_FAULTS, CorruptPage, Database
+from foldbook.store.repository import Repository
 
 
-def sessions(db: Database) -> list[SessionInfo]:
-    """Most recently active first."""
+def sessions(repository: Repository) -> list[SessionInfo]:
+    """Most recently active first. One that cannot be opened is listed too, with the cause."""
+    db = repository.db
+    faults: dict[str, LedgerError] = {}
+    for session_id in unreadable_sessions(db):
+        try:
+            repository.query(session_id, id)  # this also brings its catalogue row up to date
+        except UnknownSession:
+            continue  # it has just been removed
+        except (*SESSION_FAULTS, StorageError) as error:
+            faults[session_id] = error
     with db.reading():
-        rows = catalogue.listings(db)
-        listings = list(filter(catalogue.is_readable, rows))
+        listings = list(filter(catalogue.is_readable, catalogue.listings(db)))
         spoken = {row.title: row.dialect for row in listings if row.title}
         titles = {
             body.digest: title_in(body, _known(spoken[body.digest]))
             for body in bodies.read(db, list(spoken))
         }
-        disk, damaged = disk_use(db), integrity.quarantined(db)
-    # A session that could not be replayed has no row of its own, and must not vanish.
-    damaged |= {str(row.session) for row in set(rows).difference(listings)}
-    unlisted = damaged - {row.session for row in listings}
-    listings += [catalogue.Listing(s, 0, b"", 0, 0, 0, None, None, None, None, 0) for s in unlisted]
+        disk = disk_use(db)
+        for session_id in set(log.session_ids(db)) - {row.session for row in listings}:
+            listings.append(
+                catalogue.Listing(session_id, 0, b"", 0, 0, 0, None, None, None, None, 0)
+            )
+            faults.setdefault(session_id, DamagedSession(session_id, None, "its listing is lost"))
     return [
         SessionInfo(
             id=row.session,
@@ -42,10 +59,19 @@ def sessions(db: Database) -> list[SessionInfo]:
             updated=to_datetime(row.updated),
             head=row.head.hex(),
             disk_bytes=disk[row.session],
-            damaged=row.session in damaged,
+            damaged=isinstance(faults.get(row.session), DamagedSession | CorruptPage),
+            unreadable=str(faults[row.session]) if row.session in faults else None,
         )
         for row in sorted(listings, key=lambda row: (-row.updated, row.session))
     ]
+
+
+def unreadable_sessions(db: Database) -> list[str]:
+    """Those that may not open: the quarantined, and any whose events the catalogue has not seen."""
+    with db.reading():
+        listed = {row.session: row.version for row in catalogue.listings(db)}
+        behind = {name for name, version in log.versions(db).items() if listed.get(name) != version}
+        return sorted(behind | integrity.quarantined(db))
 
 
 def _known(dialect: str | None) -> dialects.Dialect:

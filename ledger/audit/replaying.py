@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from foldbook.arguments import When, to_datetime
+from foldbook.arguments import When, checked, to_datetime
 from foldbook.audit.sentences import sentence
 from foldbook.domain import events
 from foldbook.domain.errors import InvalidInput
@@ -70,6 +70,8 @@ def of_kinds(kinds: Collection[str]) -> Callable[[Event], bool]:
                 f"no event is of kind {kind!r}. Choose from {', '.join([*_VERBS, 'replace'])}."
             )
         wanted |= matching
+        if events.BodiesRedacted in matching:
+            wanted.add(events.ContentErased)
 
     def is_wanted(event: Event) -> bool:
         recorded = event.messages if isinstance(event, events.MessagesRecorded) else ()
@@ -100,7 +102,12 @@ def moves(
     return pages()
 
 
+def steps_since(loaded: Loaded, version: int) -> list[Step]:
+    return [move.step for move in _walk(version, loaded.session.version, bool, loaded)]
+
+
 def diff(loaded: Loaded, start: When, end: When | None) -> Diff:
+    checked("the start of a diff", start, When, "a version or a datetime")
     old, new = loaded.as_of(start), loaded.as_of(end)
     added, removed = _difference(old.view, new.view)
     return Diff(

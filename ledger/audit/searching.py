@@ -5,76 +5,104 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
+from itertools import compress
 
 from foldbook import dialects
+from foldbook.arguments import check_count
+from foldbook.audit import listing
 from foldbook.audit.describing import ref_infos, speaker
+from foldbook.dialects import escapes
 from foldbook.dialects.body import digest_of
+from foldbook.dialects.escapes import ESCAPED_LETTER
 from foldbook.dialects.reading import plain_text
-from foldbook.domain.errors import InvalidInput, UnknownSession
+from foldbook.domain.errors import DamagedSession, InvalidInput, UnknownSession
 from foldbook.domain.events import BlockCommitted, MessagesRecorded
 from foldbook.domain.refs import name_of
-from foldbook.domain.values import Block, Digest, Message
+from foldbook.domain.values import Block, Digest, Message, owner_of
 from foldbook.results import Hit, Hits, Problem
-from foldbook.store import bodies, integrity, log, mapper
+from foldbook.store import bodies, log, mapper
 from foldbook.store.database import SESSION_FAULTS, Database
 from foldbook.store.loaded import Loaded
 from foldbook.store.repository import Repository
 
 Finder = Callable[[str], tuple[int, int] | None]
+Filter = Callable[[Loaded, list[Message | Block]], list[bool]]  # which of the matches to give
 
 _CONTEXT = 48
 _ITEMS_PER_READ = 1024
-# Where a message's text can differ from its JSON: escapes, and what `plain_text` adds.
-_NOT_VERBATIM = re.compile(r'["\\\s\x00-\x1f\ud800-\udfff()]')
 
 
 def search(
-    repository: Repository, text: str, session_id: str | None, *, regex: bool, limit: int | None
+    repository: Repository,
+    text: str,
+    session_id: str | None,
+    *,
+    regex: bool,
+    limit: int | None,
+    only: Filter | None = None,
 ) -> Hits:
     if not isinstance(text, str) or not text.strip():
         raise InvalidInput("there is nothing to search for.")
     find = _regex_finder(text) if regex else _words_finder(text)
     db, hits = repository.db, Hits()
+    check_count("a limit", limit, optional=True)
     with db.reading():
-        # A pattern can match anything, so there is nothing to rule bodies out by.
-        candidates = None if regex else _candidates(db, text, session_id)
         session_ids = [session_id] if session_id else log.session_ids(db)
-        damaged = integrity.quarantined(db)
+        suspect = set(listing.unreadable_sessions(db))
+        candidates = None  # a pattern can match anything, so it rules no body out
+        if not regex:
+            candidates, lost = _candidates(db, text, session_id)
+            hits.errors += _losses(db, lost, session_ids)
     for name in session_ids:
         room = None if limit is None else limit - len(hits)
         try:
             with db.reading():
                 versions = _versions_holding(db, name, candidates) if room != 0 else []
-            if versions or name in damaged:
-                hits += repository.query(name, partial(_hits, versions, candidates, find, room))
+            if versions or name in suspect:
+                hits += repository.query(
+                    name, partial(_hits, versions, candidates, find, room, only)
+                )
         except (*SESSION_FAULTS, UnknownSession) as error:
             if session_id:
                 raise
-            hits.errors.append(Problem.of(name, error))
+            if not any(problem.session == name for problem in hits.errors):
+                hits.errors.append(Problem.of(name, error))
     return hits
 
 
-def _candidates(db: Database, text: str, session_id: str | None) -> set[Digest]:
-    """Bodies whose JSON has every piece of `text` that is written there as it is."""
-    pieces = sorted(set(_NOT_VERBATIM.split(text.casefold())), key=len, reverse=True)
-    may_be_escaped = not text.isascii()  # as tool arguments often have it
-    pack_ids = sorted(bodies.locate(db, list(log.digests(db, session_id)))) if session_id else None
-
-    def is_escaped(data: bytes) -> bool:
-        return may_be_escaped and b"\\\\u" in data
+def _candidates(db: Database, text: str, session_id: str | None) -> tuple[set[Digest], set[Digest]]:
+    """The bodies whose JSON may hold `text`, and those that cannot be read."""
+    pieces = escapes.verbatim_pieces(text.casefold())
+    if session_id:
+        pack_ids = set(bodies.locate(db, list(log.digests(db, session_id))))
+    else:
+        pack_ids = bodies.packs_in_use(db)
 
     def suspects(pack: bytes) -> Iterable[bytes]:
-        # Folding the case of a whole pack is quick only for ASCII.
-        if pack.isascii() and not is_escaped(pack):
-            return _lines_holding(pieces[0].encode(), pack)
-        return pack.split(b"\n")
+        if not pack.isascii():  # folding the case of a whole pack is quick only for ASCII
+            return pack.split(b"\n")
+        return [*_lines_holding(pieces[0].encode(), pack), *_lines_holding(ESCAPED_LETTER, pack)]
 
     def may_match(raw: bytes) -> bool:
         folded = raw.decode(errors="replace").casefold()
-        return all(map(folded.__contains__, pieces)) or is_escaped(raw)
+        return all(map(folded.__contains__, pieces)) or ESCAPED_LETTER in raw
 
-    packs = bodies.packs(db, pack_ids)
-    return {digest_of(raw) for _, pack in packs for raw in suspects(pack) if may_match(raw)}
+    candidates: set[Digest] = set()
+    unread = set(pack_ids)
+    for pack_id, pack in bodies.packs(db, sorted(pack_ids)):
+        candidates.update(digest_of(raw) for raw in suspects(pack) if may_match(raw))
+        if pack:
+            unread.remove(pack_id)
+    return candidates, bodies.digests_in(db, unread)
+
+
+def _losses(db: Database, lost: set[Digest], session_ids: list[str]) -> list[Problem]:
+    cause = "a body is altered or missing, and was not searched"
+    return [
+        Problem.of(name, DamagedSession(name, None, cause))
+        for name in session_ids
+        if lost and not lost.isdisjoint(log.digests(db, name))
+    ]
 
 
 def _lines_holding(piece: bytes, pack: bytes) -> Iterator[bytes]:
@@ -89,9 +117,9 @@ def _versions_holding(db: Database, session_id: str, digests: set[Digest] | None
     if digests is not None and not digests:
         return []
     return [
-        version
-        for version, state in log.states(db, session_id)
-        if digests is None or not digests.isdisjoint(mapper.strings_in(state))
+        stored.originator_version
+        for stored in log.stored_events(db, session_id)
+        if digests is None or not digests.isdisjoint(mapper.strings_in(stored.state))
     ]
 
 
@@ -100,17 +128,19 @@ def _hits(
     candidates: Collection[Digest] | None,
     find: Finder,
     room: int | None,
+    only: Filter | None,
     loaded: Loaded,
 ) -> list[Hit]:
     session = loaded.session
-    redactions = session.redactions
-    if any(candidates is None or digest in candidates for digest in redactions.values()):
+    blanks = (new for erasure in session.erasures.values() for new in erasure.bodies.values())
+    stand_ins = {*session.redactions.values(), *blanks}
+    if stand_ins and (candidates is None or not stand_ins.isdisjoint(candidates)):
         versions = list(range(1, session.version + 1))  # the events name the erased bodies
     found: list[tuple[Message | Block, str]] = []
     for batch in _items(loaded, versions):
         texts = [(item, item.body) for item in batch]
         texts += [(item, item.kept_text) for item in batch if isinstance(item, Block)]
-        sought = [(item, redactions.get(digest, digest)) for item, digest in texts if digest]
+        sought = [(item, session.shown_body(owner_of(item), d)) for item, d in texts if d]
         digests = {digest for _, digest in sought if candidates is None or digest in candidates}
         snippets = {
             b.digest: _snippet(b.raw, loaded.dialect, find) for b in loaded.read(list(digests))
@@ -119,6 +149,8 @@ def _hits(
         if room is not None and len(found) >= room:
             del found[room:]
             break
+    if only and found:
+        found = list(compress(found, only(loaded, [item for item, _ in found])))
     infos = iter(ref_infos(session, [item for item, _ in found if isinstance(item, Message)]))
     hits = []
     for item, snippet in found:
@@ -160,8 +192,11 @@ def _block_status(loaded: Loaded, block: Block) -> tuple[str, str | None]:
 def _snippet(raw: bytes, dialect: dialects.Dialect, find: Finder) -> str | None:
     value = json.loads(raw.decode())
     text = plain_text(value, dialect) if isinstance(value, dict) else str(value)
-    span = find(text)
-    if span is None:
+    for reading in escapes.readings(text):
+        if span := find(reading.text):
+            text = reading.text
+            break
+    else:
         return None
     start, stop = max(0, span[0] - _CONTEXT), min(span[1], span[0] + 4 * _CONTEXT) + _CONTEXT
     return "…" * (start > 0) + " ".join(text[start:stop].split()) + "…" * (stop < len(text)) or "…"

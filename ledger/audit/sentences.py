@@ -7,10 +7,10 @@ from foldbook.dialects.reading import opening
 from foldbook.dialects.summaries import without_heading
 from foldbook.domain import events, runs
 from foldbook.domain.layout import hidden_by
-from foldbook.domain.refs import name_of, spell
+from foldbook.domain.refs import name_of, name_of_owner, spell
 from foldbook.domain.runs import Runs
 from foldbook.domain.session import Session
-from foldbook.domain.values import Block, Item, Message, Profile
+from foldbook.domain.values import LEFT_BEHIND, Block, Item, Message, Profile
 from foldbook.store.loaded import Loaded
 
 _QUOTE_LENGTH = 72
@@ -73,6 +73,9 @@ def _plain_sentence(loaded: Loaded, session: Session, event: events.Event, befor
             return f"Unswept {', '.join(event.block_ids)}"
         case events.BodiesRedacted():
             return f"Redacted {len(event.digests)} stored text{'s' * (len(event.digests) != 1)}"
+        case events.ContentErased():
+            names = dict.fromkeys(name_of_owner(session, owner) for owner in event.erasures)
+            return f"Erased the content of {', '.join(names)}"
         case events.SessionForked():
             return f"Forked from {event.parent} at version {event.fork_point}"
         case events.SessionStarted(profile=profile):
@@ -89,6 +92,8 @@ def _plain_sentence(loaded: Loaded, session: Session, event: events.Event, befor
 
 def _recorded(loaded: Loaded, messages: Sequence[Message]) -> str:
     stored = [message for message in messages if message.body]
+    if all(message.role == LEFT_BEHIND for message in messages):
+        return f"Passed over {_listed(messages)}, which the fork leaves behind"
     if not stored:
         return f"Noted {_listed(messages)}, whose text the source did not keep"
     if all(message.replaces for message in stored):

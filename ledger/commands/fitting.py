@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from foldbook.commands import folds
 from foldbook.dialects.reading import TokenCounter
 from foldbook.domain import ranges
-from foldbook.domain.errors import InvalidInput, Refused
+from foldbook.domain.errors import Refused
 from foldbook.domain.session import Session
 from foldbook.domain.values import Block, Item
 from foldbook.results import Range
@@ -59,8 +59,6 @@ def fold_to(
             raise Refused("the summary is no shorter than its range.")
         return work.new_events
 
-    if type(tokens) is not int or tokens < 0:
-        raise InvalidInput(f"a budget is a number of tokens, not {tokens!r:.40}.")
     while isinstance(job := repository.query(session_id, next_job), _Job):
         summary = summarize(job.messages)
         with suppress(Refused):  # the range has changed meanwhile, or gained nothing

@@ -13,6 +13,7 @@ from foldbook.domain.values import Draft
 
 _BYTES_PER_TOKEN = 4
 _BYTES_PER_MESSAGE = 800
+_NUMBERS = frozenset({int, float, bool})
 
 
 class History:
@@ -83,7 +84,7 @@ class Reading:
                 cursor += 1
             else:
                 parcel = self.parcel(index)
-                value, draft = parcel.body.value(), parcel.draft
+                value, draft = _with_exact_numbers(parcel.body.value()), parcel.draft
                 marked = parcel if parcel.summary_of or parcel.body.hints else None
                 if positions is None:
                     remaining = range(len(last.drafts) - 1, self._shared - 1, -1)
@@ -93,6 +94,28 @@ class Reading:
             self._drafts.append(draft)
             if marked:
                 self.marked[index] = marked
+
+
+class _Exactly:
+    """A number or a truth value. Python has `1 == 1.0 == True`, where JSON has three values."""
+
+    __slots__ = ("_spelling",)
+
+    def __init__(self, value: float) -> None:
+        self._spelling = repr(value)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) in _NUMBERS and repr(other) == self._spelling
+
+
+def _with_exact_numbers(value: Any) -> Any:
+    """Changes a private copy, so that it equals only what would be stored the same."""
+    for key, inner in value.items() if type(value) is dict else enumerate(value):
+        if type(inner) in _NUMBERS:
+            value[key] = _Exactly(inner)
+        elif type(inner) is dict or type(inner) is list:
+            _with_exact_numbers(inner)
+    return value
 
 
 def read_message(index: int, message: object, dialect: Dialect) -> Parcel:

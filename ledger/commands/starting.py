@@ -7,7 +7,7 @@ from foldbook.arguments import When, as_list, checked_id, checked_name
 from foldbook.dialects.body import Body
 from foldbook.domain import forking
 from foldbook.domain.errors import DialectMismatch, InvalidInput, Refused
-from foldbook.domain.events import BodiesRedacted, SessionDescribed, SessionForked, SessionStarted
+from foldbook.domain.events import SessionDescribed, SessionStarted
 from foldbook.domain.values import Profile
 from foldbook.store import log
 from foldbook.store.loaded import Loaded
@@ -63,16 +63,11 @@ def describe(work: Work, **settings: object) -> None:
 
 
 def fork(work: Work, parent: Loaded, at: When | str | None) -> None:
-    """Copies the parent's events, which hold no text, so that the fork stands on its own."""
     if work.session.version:
         raise Refused(f"there is already a session {work.session.id}.")
     version = parent.version_for(None if isinstance(at, str) else at)
-    for stored in log.stored_events(parent.db, parent.session.id, upto=version):
-        work.copy(stored)
+    fork = forking.Fork(parent.session, version, at if isinstance(at, str) else None)
+    for stamped in fork.inherited(log.events(parent.db, parent.session.id, upto=version)):
+        work.inherit(stamped)
         work.spill()
-    work.emit(SessionForked(parent=parent.session.id, fork_point=version))
-    if parent.session.redactions != work.session.redactions:
-        digests, fingerprints = parent.session.redactions, parent.session.aliases
-        work.emit(BodiesRedacted(digests=digests, fingerprints=fingerprints))
-    if isinstance(at, str):
-        work.run(forking.cut_after(work.session, at))
+    work.run(fork.begin(work.session))

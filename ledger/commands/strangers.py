@@ -23,14 +23,14 @@ def adopt(work: Work, origin: Loaded, block_id: str, counter: TokenCounter | Non
     is_shared = inherited is not None and inherited.block == block and not block.adopted
     if origin.session.id == session.id or block.body is None or is_shared:
         raise Refused(f"{block_id} is not a summary from another session.")
-    text = without_heading(plain_text(origin.bodies([block.body])[0].value(), origin.dialect))
+    text = without_heading(origin.texts_of([block])[0])
     claims = block.claims or list(map(orphans.identify, origin.session.messages_at(block.covers)))
     anchor = 0
     for item in session.view:
         if isinstance(item, Block) or item.role not in SYSTEM_ROLES:
             break
         anchor = item.place
-    write = summary_writer(work, text, origin.text(block.topic), counter)
+    write = summary_writer(work, text, origin.topic_of(block), counter)
     return work.run(orphans.adopt(session, origin.session.id, claims, write, anchor=anchor))
 
 

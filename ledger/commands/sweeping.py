@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from foldbook.audit.listing import unreadable_sessions
 from foldbook.commands.strangers import echoes_among
 from foldbook.domain import orphans
 from foldbook.domain.errors import InvalidInput
@@ -38,7 +39,7 @@ def sweep(
     if session_id is None:
         with db.reading():
             report.scanned = len(log.session_ids(db))
-            candidates = sorted(exclusions.sessions_with_suspects(db) | integrity.quarantined(db))
+            candidates = sorted({*exclusions.sessions_with_suspects(db), *unreadable_sessions(db)})
     for candidate in tracked(progress, "Sweeping", candidates):
         try:
             findings, chosen = repository.query(candidate, partial(_examine, named=named))

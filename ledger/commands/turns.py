@@ -1,6 +1,6 @@
 """A turn: appending messages, or syncing a whole history."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from foldbook.commands.history import History, Reading, message_list, read_message
 from foldbook.commands.starting import describe
@@ -10,7 +10,7 @@ from foldbook.dialects.body import Body
 from foldbook.dialects.packaging import fingerprint_of, strip_label
 from foldbook.dialects.reading import Parcel, TokenCounter, plain_text, read
 from foldbook.dialects.summaries import is_copy
-from foldbook.domain import recording, runs, syncing
+from foldbook.domain import recording, syncing
 from foldbook.domain.comeback import same_message
 from foldbook.domain.errors import DialectMismatch
 from foldbook.domain.session import Session
@@ -47,10 +47,9 @@ class Turns:
 
         def act(work: Work) -> Changes:
             self._agree_on_dialect(work, enumerate(parcels))
-            new = [p for p in parcels if not p.summary_of or not _is_accounted_for(work, p)]
-            drafts = [work.keep_message(parcel, self._counter) for parcel in new]
+            drafts = [work.keep_message(parcel, self._counter) for parcel in parcels]
             recorded = work.run(recording.append(work.session, drafts))
-            adopt_copies(work, new, recorded, self._counter)
+            adopt_copies(work, parcels, recorded, self._counter)
             hide_echoes(work, recorded)
             return Changes(recorded)
 
@@ -108,7 +107,7 @@ class Turns:
             return work.keep_message(parcel, self._counter)
 
         marked = history.marked.items()
-        summaries = {index: block for index, p in marked if (block := _own_summary(work, p))}
+        summaries = _own_summaries(work, history.marked)
         rule = syncing.sync(
             work.session, history.drafts, keep, summaries=summaries, known=known, replace=replace
         )
@@ -157,23 +156,25 @@ def _set_system(work: Work, system: Body) -> None:
         describe(work, system=work.keep(system, fingerprint_of(system.value())))
 
 
+def _own_summaries(work: Work, parcels: Mapping[int, Parcel]) -> dict[int, Block]:
+    """The positions that hold the session's own summaries. A second copy is a quotation."""
+    first_copies: dict[str, tuple[int, Block]] = {}
+    for index in sorted(parcels):
+        if block := _own_summary(work, parcels[index]):
+            first_copies.setdefault(block.id, (index, block))
+    return dict(first_copies.values())
+
+
 def _own_summary(work: Work, parcel: Parcel) -> Block | None:
     """The block, in whatever state, if this is the summary that the view showed for it."""
     session = work.session
     record = session.archive.block(parcel.summary_of) if parcel.summary_of else None
     if not record or not record.block.summary:
         return None
+    if parcel.draft.role == "assistant" and record.block.role != "assistant":
+        return None  # a reply that quotes it
     ours, theirs = record.block.summary.fingerprint, parcel.draft.fingerprint
     if session.identity(ours) == session.identity(theirs):
         return record.block
     text = plain_text(parcel.body.value(), parcel.dialect)  # a host may trim white space
     return record.block if is_copy(text, *work.loaded.texts_of([record.block])) else None
-
-
-def _is_accounted_for(work: Work, parcel: Parcel) -> bool:
-    """Whether this is a summary of something that the conversation has, or must not have."""
-    session, block = work.session, _own_summary(work, parcel)
-    if block is None:
-        return False
-    present = runs.intersection(block.covers, session.live)
-    return bool(present) or block.id in session.blocks or block.id in session.excluded

@@ -17,7 +17,7 @@ _BY_NAME = {dialect.name: dialect for dialect in (*WIRE, BillionContext(), Pi(),
 def named(name: str | None) -> Dialect:
     if name is None:
         return PLAIN
-    if name not in _BY_NAME:
+    if not isinstance(name, str) or name not in _BY_NAME:
         choices = ", ".join(dialect.name for dialect in WIRE)
         raise InvalidInput(f"there is no dialect {name!r}. Choose one of {choices}.")
     return _BY_NAME[name]

@@ -106,8 +106,11 @@ def _walk(folder: Path, report: ImportReport) -> Iterator[Path]:
             path = Path(directory, name)
             temporary = name.startswith((".tmp-", "._")) or ".tmp-enc-" in name
             wanted = name.lower().endswith(_SUFFIXES) and not name.endswith(_SIDE_FILES)
-            if wanted and not temporary and path.is_file():
-                yield path
+            try:
+                if wanted and not temporary and path.is_file():
+                    yield path
+            except OSError as error:  # its folder can be listed, and not entered
+                unreadable(error)
     cold = Path(f"{folder.resolve()}-cold")  # where billion-context moves idle sessions
-    if cold.is_dir():
+    if os.path.isdir(cold):  # noqa: PTH112
         yield from _walk(cold, report)

@@ -26,10 +26,9 @@ def recognises(head: list[Json]) -> bool:
 
 
 def sources(notes: Notes, head: list[Json]) -> Iterator[Source]:
-    if head[0].get("format") != schema.FORMAT:
-        raise IncompatibleLedger(
-            f"it has format {head[0].get('format')!r:.20}, and this release reads {schema.FORMAT}"
-        )
+    if head[0].get("format") not in range(1, schema.FORMAT + 1):
+        found = f"{head[0].get('format')!r:.20}"
+        raise IncompatibleLedger(f"it has format {found}, and this release reads {schema.FORMAT}")
     header: Json = {}
     start = sessions = 0
 

@@ -12,16 +12,16 @@ from foldbook.commands.starting import describe
 from foldbook.dialects import Json
 from foldbook.dialects.body import Body
 from foldbook.dialects.reading import Parcel, as_summary, read_at
+from foldbook.dialects.scrubbing import still_redacted
 from foldbook.domain import runs
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 from foldbook.domain.events import Stamped
 from foldbook.domain.folding import next_block_id, uncovered_inside
 from foldbook.domain.recording import Arrival, record
 from foldbook.domain.runs import Runs
-from foldbook.domain.values import TOP_TIER, Block, Message, RetireCause
+from foldbook.domain.values import TOP_TIER, Block, Message, RetireCause, owner_of
 from foldbook.importers import mirroring
 from foldbook.importers.sources import Notes, Source, begin
-from foldbook.store.redactions import still_redacted
 from foldbook.store.work import Work
 
 CLEARED = "[tool result cleared]"  # stands in for each host's own wording
@@ -208,14 +208,15 @@ class Scribe:
 
     def _change(self, place: int, parcel: Parcel, *, grown: bool) -> None:
         loaded, session = self._work.loaded, self._work.session
+
+        def shown(form: Message) -> str:
+            return session.shown_body(owner_of(form), form.body or "")
+
         forms = [session.message_at(place), *session.archive.messages([place])]
         if grown and all(form.body != parcel.body.digest for form in forms):
-            for body in loaded.bodies_of(f for f in forms if f.body in session.redactions):
+            for body in loaded.bodies_of(form for form in forms if shown(form) != form.body):
                 parcel = self.read(still_redacted(parcel.body.value(), body.value())) or parcel
-        holder, original = (
-            parcel.body.digest in (form.body, session.redactions.get(form.body or ""))
-            for form in forms
-        )
+        holder, original = (parcel.body.digest in (form.body, shown(form)) for form in forms)
         if holder:
             self._changed.pop(place, None)
         else:

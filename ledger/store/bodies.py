@@ -18,13 +18,13 @@ _SET_LOCATION = (
     "INSERT INTO bodies (digest, pack, slot) VALUES (?, ?, ?) "
     "ON CONFLICT (digest) DO UPDATE SET pack = excluded.pack, slot = excluded.slot"
 )
-_BANS = "SELECT digest, stand_in FROM bodies WHERE stand_in IS NOT NULL"
+BANS = "SELECT digest, stand_in FROM bodies WHERE stand_in IS NOT NULL"
 
 
 class _Codec(threading.local):
     def __init__(self) -> None:
-        self._thorough = zstandard.ZstdCompressor(level=5).compress
-        self._quick = zstandard.ZstdCompressor(level=1).compress
+        self._thorough = zstandard.ZstdCompressor(level=5, write_checksum=True).compress
+        self._quick = zstandard.ZstdCompressor(level=1, write_checksum=True).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
     def compress(self, data: bytes) -> bytes:
@@ -35,22 +35,13 @@ class _Codec(threading.local):
 _codec = _Codec()
 
 
-def put(
-    db: Database, session_id: str, bodies: Mapping[Digest, Body], fingerprints: Mapping[Digest, str]
-) -> dict[Digest, Digest]:
-    """Stores the new bodies. Redacted ones stay out, in any packaging: gives their stand-ins."""
-    sql = "SELECT digest, stand_in FROM bodies WHERE digest IN"
-    keys = [*bodies, *(fingerprints.values() if db.rows(f"{_BANS} LIMIT 1") else ())]
-    known: dict[str | None, Digest | None] = dict(db.rows_in(sql, keys))
-    stand_ins: dict[Digest, Digest] = {}
+def put(db: Database, session_id: str, bodies: Mapping[Digest, Body]) -> None:
+    """Stores those of the bodies that are new."""
     new = list(bodies.values())
-    if known:
+    if known := [d for (d,) in db.rows_in("SELECT digest FROM bodies WHERE digest IN", [*bodies])]:
         # A damaged copy is replaced, so that it cannot spoil the next session that needs it.
-        stored = {body.digest for body in read(db, [d for d in bodies if d in known])}
-        for digest in bodies.keys() - stored:
-            if stand_in := known.get(digest) or known.get(fingerprints.get(digest)):
-                stand_ins[digest] = stand_in
-        new = [body for body in new if body.digest not in stored and body.digest not in stand_ins]
+        stored = {body.digest for body in read(db, known)}
+        new = [body for body in new if body.digest not in stored]
     locations = []
     for batch in _batches(new):
         data = _codec.compress(b"\n".join([body.raw for body in batch]))
@@ -58,7 +49,6 @@ def put(
         locations += [(body.digest, pack, slot) for slot, body in enumerate(batch)]
     # Sorted, so that two writers of the same bodies cannot wait for each other.
     db.write_rows(_SET_LOCATION, sorted(locations))
-    return stand_ins
 
 
 def get(db: Database, digests: Sequence[Digest]) -> dict[Digest, Body]:
@@ -83,6 +73,14 @@ def locate(db: Database, digests: Sequence[Digest]) -> dict[int, list[tuple[Dige
     return slots
 
 
+def packs_in_use(db: Database) -> set[int]:
+    return {pack for (pack,) in db.rows("SELECT DISTINCT pack FROM bodies WHERE pack IS NOT NULL")}
+
+
+def digests_in(db: Database, pack_ids: Collection[int]) -> set[Digest]:
+    return {d for (d,) in db.rows_in("SELECT digest FROM bodies WHERE pack IN", list(pack_ids))}
+
+
 def packs(db: Database, ids: Sequence[int] | None = None) -> Iterator[tuple[int, bytes]]:
     """Packs as lines of JSON: all of them, or those named. An unreadable one is empty."""
     if ids is None:
@@ -102,6 +100,11 @@ def packs(db: Database, ids: Sequence[int] | None = None) -> Iterator[tuple[int,
             yield from ((pack, _unpack(data)) for pack, data in found)
 
 
+def stand_ins(db: Database, keys: Sequence[str]) -> dict[str, Digest]:
+    """What these digests or fingerprints lead to, if they are banned."""
+    return dict(db.rows_in(f"{BANS} AND digest IN", keys))
+
+
 def ban(db: Database, stand_ins: Mapping[str, Digest]) -> None:
     """From now on, these digests and fingerprints lead to their stand-ins."""
     sql = (
@@ -109,14 +112,21 @@ def ban(db: Database, stand_ins: Mapping[str, Digest]) -> None:
         "ON CONFLICT (digest) DO UPDATE SET pack = NULL, slot = NULL, stand_in = excluded.stand_in"
     )
     db.write_rows(sql, list(stand_ins.items()))
-    for key, stand_in in db.rows(_BANS):
+    for key, stand_in in db.rows(BANS):
         if stand_in in stand_ins:
             db.rows(sql, [key, stand_ins[stand_in]])
 
 
+def replace(db: Database, stand_ins: Mapping[Digest, Digest]) -> None:
+    """Forgets these bodies. A ban that led to one now leads to its stand-in."""
+    pairs = [(new, old) for old, new in stand_ins.items()]
+    db.write_rows("UPDATE bodies SET stand_in = ? WHERE stand_in = ?", pairs)
+    delete(db, stand_ins)
+
+
 def delete(db: Database, digests: Collection[Digest]) -> None:
     """Forgets these bodies, and the bans that led to them. `compact` frees their space."""
-    bans: dict[str, Digest] = dict(db.rows(_BANS))
+    bans: dict[str, Digest] = dict(db.rows(BANS))
     keys = [d for d in digests if d not in bans] + [key for key in bans if bans[key] in digests]
     db.write_rows("DELETE FROM bodies WHERE digest = ?", [(key,) for key in keys])
 

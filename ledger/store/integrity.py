@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from foldbook.domain.errors import DamagedSession
 from foldbook.domain.events import Stamped
-from foldbook.domain.values import Digest
+from foldbook.domain.values import Digest, Owner
 from foldbook.store import bodies
 from foldbook.store.database import Database
 from foldbook.store.replaying import Replayed
@@ -21,24 +21,28 @@ def check(
 ) -> Replayed:
     """Reads every event and every body. Raises DamagedSession at the first that is not right."""
     replayed = Replayed(db, session_id, accept_loss=accept_loss)
-    unchecked: dict[Digest, int] = {}
-    absent: dict[Digest, int] = {}
+    unchecked: list[tuple[Owner, Digest, int]] = []
+    absent: list[tuple[Owner, Digest, int]] = []
 
     def check_bodies() -> None:
-        sound = {body.digest for body in bodies.read(db, list(unchecked))}
-        absent.update({d: v for d, v in unchecked.items() if d not in sound and d not in absent})
+        sound = {body.digest for body in bodies.read(db, list({d for _, d, _ in unchecked}))}
+        absent.extend(entry for entry in unchecked if entry[1] not in sound)
         unchecked.clear()
 
     for stamped in replayed.events():
         visit(stamped)
-        for digest in filter(None, stamped.event.bodies()):
-            unchecked.setdefault(digest, stamped.version)
+        unchecked += [(owner, d, stamped.version) for owner, d in stamped.event.bodies() if d]
         if len(unchecked) > _BODIES_PER_READ:
             check_bodies()
     check_bodies()
-    for digest, version in absent.items():
-        if digest not in replayed.loaded.session.redactions:
-            raise DamagedSession(session_id, version, "a body is altered or missing")
+    # A body may be gone if it was redacted. Then its stand-in has to be there instead.
+    session = replayed.loaded.session
+    erased = [(o, d, session.version) for o, e in session.erasures.items() for d in e.bodies]
+    unchecked += [(o, session.shown_body(o, d), version) for o, d, version in absent + erased]
+    absent.clear()
+    check_bodies()
+    if absent:
+        raise DamagedSession(session_id, absent[0][2], "a body is altered or missing")
     return replayed
 
 

@@ -16,7 +16,7 @@ from foldbook.domain.errors import DamagedSession, InvalidInput, UnknownVersion
 from foldbook.domain.events import MessagesRecorded, MessagesRestored, MessagesRetired, Stamped
 from foldbook.domain.session import Session
 from foldbook.domain.state import State
-from foldbook.domain.values import Digest, Item, Message
+from foldbook.domain.values import Block, Digest, Item, Message, Owner, owner_of
 from foldbook.projections import live_view
 from foldbook.store import bodies, log, mapper
 from foldbook.store.archive import StoredArchive
@@ -116,7 +116,10 @@ class Loaded:
 
     def bodies_of(self, items: Iterable[Item]) -> list[Body]:
         """The bodies of those items that have one."""
-        return self.bodies([digest for item in items if (digest := item.body)])
+        if not self.session.erasures:
+            return self.bodies([digest for item in items if (digest := item.body)])
+        shown = self.session.shown_body
+        return self.bodies([shown(owner_of(item), item.body) for item in items if item.body])
 
     def texts_of(self, items: Iterable[Item]) -> list[str]:
         dialect = self.dialect
@@ -125,10 +128,16 @@ class Loaded:
     @property
     def title(self) -> str | None:
         digest = self.session.profile.title
-        return title_in(self.bodies([digest])[0], self.dialect) if digest else None
+        return title_in(self.body("title", digest), self.dialect) if digest else None
 
-    def text(self, digest: Digest | None) -> str | None:
-        return None if digest is None else str(self.bodies([digest])[0].value())
+    def body(self, owner: Owner, digest: Digest) -> Body:
+        return self.bodies([self.session.shown_body(owner, digest)])[0]
+
+    def topic_of(self, block: Block) -> str | None:
+        return str(self.body(owner_of(block), block.topic).value()) if block.topic else None
+
+    def kept_text_of(self, block: Block) -> str | None:
+        return str(self.body(owner_of(block), block.kept_text).value()) if block.kept_text else None
 
     def forget_bodies(self) -> None:
         self.held, self._held_bytes = {}, 0

@@ -1,6 +1,7 @@
 """Reading a session's events, each checked against its hash and the one before it."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from eventsourcing.persistence import StoredEvent
 
@@ -74,6 +75,16 @@ def digests(db: Database, session_id: str) -> set[Digest]:
     return {text for text in strings if len(text) == DIGEST_LENGTH and text.isprintable()}
 
 
+def is_sound(db: Database, session_id: str) -> bool:
+    """Whether the events are all there, each as it was written."""
+    listed = db.rows("SELECT version FROM catalogue WHERE session = ?", [session_id])
+    try:
+        count = sum(1 for _ in stored_events(db, session_id))
+    except (DamagedSession, CorruptPage):
+        return False
+    return listed == [(count,)]
+
+
 def newest_first(db: Database, session_id: str, version: int) -> Iterator[Stamped]:
     for upto in range(version, 0, -_PAGE):
         yield from reversed(list(events(db, session_id, max(0, upto - _PAGE), upto)))
@@ -81,16 +92,21 @@ def newest_first(db: Database, session_id: str, version: int) -> Iterator[Stampe
 
 def session_ids(db: Database) -> list[str]:
     """Every session that has events or a catalogue row, so that no kind of damage hides one."""
-    # Hops along the primary key, where DISTINCT would read every event.
+    return sorted(versions(db))
+
+
+def versions(db: Database) -> dict[str, int | None]:
+    """The version of each session's last event, or None if it has none that can be found."""
+    # Hops along the primary key, where GROUP BY would read every event.
     sql = (
         "WITH RECURSIVE ids (id) AS (SELECT min(originator_id) FROM stored_events UNION ALL "
         "SELECT (SELECT min(originator_id) FROM stored_events WHERE originator_id > id) "
         "FROM ids WHERE id IS NOT NULL) "
-        "SELECT id FROM ids WHERE id IS NOT NULL UNION SELECT session FROM catalogue"
+        "SELECT id, (SELECT max(originator_version) FROM stored_events WHERE originator_id = id) "
+        "FROM ids"
     )
     with db.reading():
-        try:
-            found = db.rows(sql)
-        except CorruptPage:
-            found = db.rows("SELECT session FROM catalogue")
-    return sorted(session_id for (session_id,) in found if type(session_id) is str)
+        found = dict.fromkeys(name for (name,) in db.rows("SELECT session FROM catalogue"))
+        with suppress(CorruptPage):
+            found.update(db.rows(sql))
+    return {name: version for name, version in found.items() if type(name) is str}

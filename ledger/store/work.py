@@ -1,5 +1,6 @@
 """One command's work on a session: its events, bodies and rows, written in one transaction."""
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 from eventsourcing.persistence import StoredEvent
@@ -8,16 +9,15 @@ from foldbook import projections
 from foldbook.arguments import When
 from foldbook.dialects.body import Body
 from foldbook.dialects.reading import Parcel, TokenCounter, counted
-from foldbook.domain.errors import DamagedSession
-from foldbook.domain.events import Decision, Event, Stamped
+from foldbook.domain import redaction
+from foldbook.domain.events import Decision, Event, MessagesRecorded, Stamped
 from foldbook.domain.session import Session
-from foldbook.domain.values import Digest, Draft
+from foldbook.domain.values import Digest, Draft, Message, Secret, owner_of
 from foldbook.projections import catalogue
 from foldbook.projections.tables import Rows
-from foldbook.store import bodies, mapper
+from foldbook.store import bodies, mapper, redactions
 from foldbook.store.database import Database
 from foldbook.store.loaded import Loaded
-from foldbook.store.redactions import redaction
 
 T = TypeVar("T")
 
@@ -38,7 +38,8 @@ class Work:
         self._bodies: dict[Digest, Body] = {}
         self._fingerprints: dict[Digest, str] = {}
         self._unwritten_bytes = 0
-        self._redacted: list[tuple[Body, Digest]] = []
+        self._redacted: list[redactions.Swap] = []
+        self._secrets: set[Secret] = set()
         self._listed = loaded.session.version
         loaded.archive.write_pending = self._write_events
 
@@ -65,11 +66,18 @@ class Work:
     def emit(self, event: Event) -> None:
         stamp = (self.at, self.actor, self.reason, event)
         self._append(mapper.encode(*stamp), *stamp)
+        if self.session.erasures and isinstance(event, MessagesRecorded):
+            self._erase_resends(event.messages)
 
     def copy(self, stored: StoredEvent) -> None:
-        """Appends an event from another log, byte for byte."""
+        """Appends an event from an export, byte for byte."""
         _, at, actor, reason, event, _ = mapper.decode(stored)
         self._append(mapper.payload_of(stored), at, actor, reason, event)
+
+    def inherit(self, stamped: Stamped) -> None:
+        """Appends a parent's event to its fork, with the time and the actor that it had there."""
+        stamp = (stamped.at, stamped.actor, stamped.reason, stamped.event)
+        self._append(mapper.encode(*stamp), *stamp)
 
     def _append(
         self, payload: bytes, at: int, actor: str, reason: str | None, event: Event
@@ -105,24 +113,33 @@ class Work:
             self._write_bodies()
             self._write_events()
             self.loaded.forget_bodies()
+            for old, _ in self._redacted:  # never stored, and not yet known as redacted
+                self.loaded.hold(old)
         self.loaded.archive.shed()
 
     def finish(self) -> None:
         """Writes what is left. The caller commits."""
         self._write_bodies()
-        if self._redacted:
-            self._record_redactions()
+        if self._redacted:  # the host has sent something that was redacted, so that holds here too
+            swaps, self._redacted = self._redacted, []
+            self.run(redactions.record(self.session, swaps, self._secrets))
         if self.session.version != self._listed:
             catalogue.project(self._rows, self.session, self.loaded.head)
             self._listed = self.session.version
             self._write_events()
 
     def _write_bodies(self) -> None:
-        if self._bodies:
-            db = self.loaded.db
-            stand_ins = bodies.put(db, self.session.id, self._bodies, self._fingerprints)
-            self._redacted += [(self._bodies[old], new) for old, new in stand_ins.items()]
-            self._bodies, self._fingerprints = {}, {}
+        if not self._bodies:
+            return
+        db, arriving = self.loaded.db, self._bodies
+        swaps, secrets = redactions.screen(db, arriving, self._fingerprints)
+        for old, _ in swaps:
+            del arriving[old.digest]
+        arriving.update((new.digest, new) for _, new in swaps)
+        bodies.put(db, self.session.id, arriving)
+        self._redacted += swaps
+        self._secrets |= secrets
+        self._bodies, self._fingerprints = {}, {}
 
     def _write_events(self) -> None:
         if self._events:
@@ -130,16 +147,17 @@ class Work:
         write_rows(self.loaded.db, self._rows)
         self._events, self._unwritten_bytes = [], 0
 
-    def _record_redactions(self) -> None:
-        """The host has sent something that was redacted, so the redaction holds here too."""
-        known = self.session.redactions
-        pending = {old.digest: (old, new) for old, new in self._redacted if old.digest not in known}
-        self._redacted = []
-        stand_ins = bodies.get(self.loaded.db, [new for _, new in pending.values()])
-        if any(new not in stand_ins for _, new in pending.values()):
-            raise DamagedSession(self.session.id, None, "a redacted body is altered or missing")
-        if pending:
-            self.emit(redaction((old, stand_ins[new]) for old, new in pending.values()))
+    def _erase_resends(self, recorded: Sequence[Message]) -> None:
+        erasures = {}
+        resent = redaction.resent(self.session, recorded)
+        for message, body in zip(resent, self.loaded.bodies_of(resent), strict=True):
+            erasure, blank = redactions.blank_form(message, body, self.loaded.dialect)
+            erasures[owner_of(message)] = erasure
+            self.keep(blank)
+        needed = {message.body for message in recorded if message not in resent}
+        for digest in {message.body or "" for message in resent} - needed:
+            self._bodies.pop(digest, None)
+        self.run(redaction.erase(self.session, erasures))
 
 
 def write_rows(db: Database, rows: Rows) -> None:

@@ -57,11 +57,12 @@ def export_to_file(
 
 
 def _write_session(out: IO[str], loaded: Loaded) -> None:
-    done: set[Digest | None] = {None, *loaded.session.redactions}
+    done: set[Digest] = set()
     remaining = log.stored_events(loaded.db, loaded.session.id)
     while page := list(islice(remaining, _EVENTS_PER_READ)):
-        needed = {digest for stored in page for digest in mapper.decode(stored).event.bodies()}
-        new = list(filter(None, needed - done))
+        named = (pair for stored in page for pair in mapper.decode(stored).event.bodies())
+        needed = {loaded.session.shown_body(owner, digest) for owner, digest in named if digest}
+        new = list(needed - done)
         done |= needed
         # The JSON travels as a string, because the hashes cover its exact bytes.
         for body in sorted(loaded.read(new), key=lambda body: body.digest):

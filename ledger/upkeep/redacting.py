@@ -1,42 +1,34 @@
 """Erases a leaked secret from every body. The events stay as they are, so the chain holds."""
 
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
+from foldbook.dialects import escapes, secrets
 from foldbook.dialects.body import Body
-from foldbook.dialects.summaries import summary_text
-from foldbook.domain import events
+from foldbook.dialects.escapes import Span
+from foldbook.dialects.scrubbing import MARK, Finder, holds, holds_in_an_id, without
 from foldbook.domain.errors import InvalidInput
-from foldbook.domain.refs import look_up, name_of
-from foldbook.domain.values import Block, Digest
+from foldbook.domain.refs import name_of_owner
+from foldbook.domain.values import Digest, Secret
 from foldbook.results import Occurrence, Problem, RedactReport
-from foldbook.store import bodies, log, mapper
+from foldbook.store import bodies, holdings, log, mapper, redactions
 from foldbook.store.database import SESSION_FAULTS, Database
-from foldbook.store.loaded import Loaded
-from foldbook.store.redactions import MARK, bans, redaction
+from foldbook.store.redactions import Swap
 from foldbook.store.repository import Repository
 from foldbook.store.work import Work
-from foldbook.upkeep.scrubbing import blanked, spellings, without
+from foldbook.upkeep.reclaiming import reclaim
 
 _SHORTEST_SECRET = 4
 
 
 @dataclass
 class _Plan:
-    swaps: dict[Digest, tuple[Body, Body]] = field(default_factory=dict)
+    """What a scan of every stored body has found."""
+
+    swaps: dict[Digest, Swap] = field(default_factory=dict)
     packs: set[int] = field(default_factory=set)
-    needles: list[bytes] = field(default_factory=list)
-
-    def add(self, old: Body, value: object) -> None:
-        if value != old.value():
-            self.swaps[old.digest] = (old, Body.of(value))
-
-    def with_packs(self, db: Database) -> "_Plan":
-        """Scans them all, because two writers at once can each have stored a copy."""
-        raws = [old.raw for old, _ in self.swaps.values()]
-        self.packs = {pack for pack, data in bodies.packs(db) if any(raw in data for raw in raws)}
-        return self
+    in_ids: set[Digest] = field(default_factory=set)  # bodies that keep it, in an id of their own
 
 
 def redact_text(
@@ -48,126 +40,130 @@ def redact_text(
         )
     if reason and secret in reason:
         raise InvalidInput("the reason holds the secret, and a reason cannot be erased.")
-    forms = spellings(secret)
+    secret = secret.replace("\r\n", "\n")
+    pattern = re.compile(re.escape(secret))
+    piece = escapes.verbatim_pieces(secret)[0].encode()
 
-    def make_plan() -> _Plan:
-        plan = _Plan(needles=[Body.of(form).raw[1:-1] for form in forms])
-        for pack, data in bodies.packs(repository.db):
-            if any(needle in data for needle in plan.needles):
-                plan.packs.add(pack)
-                for raw in data.split(b"\n"):
-                    if any(needle in raw for needle in plan.needles):
-                        with suppress(ValueError):  # a damaged one goes as its pack is compacted
-                            body = Body(raw)
-                            plan.add(body, without(body.value(), forms))
-        return plan
+    def find(text: str) -> Iterator[Span]:
+        return (match.span() for match in pattern.finditer(text))
 
-    return _redact(repository, make_plan, fix=fix, reason=reason)
+    def may_hold(data: bytes) -> bool:
+        return piece in data or escapes.ESCAPED_LETTER in data
 
-
-def redact_ref(
-    repository: Repository, session_id: str, ref: str, *, fix: bool, reason: str | None
-) -> RedactReport:
-    def make_plan() -> _Plan:
-        plan, loaded = _Plan(), repository.load(session_id)
-        item, dialect = look_up(loaded.session, ref), loaded.dialect
-        for body in loaded.bodies_of([item]):
-            if isinstance(item, Block):
-                plan.add(body, dialect.user_message(summary_text(item.id, MARK)))
-            else:
-                plan.add(body, blanked(body.value(), dialect))
-        if isinstance(item, Block):
-            for body in loaded.bodies([d for d in (item.topic, item.kept_text) if d]):
-                plan.add(body, MARK)
-        return plan.with_packs(repository.db)
-
-    return _redact(repository, make_plan, fix=fix, reason=reason)
+    db = repository.db
+    with db.writing() if fix else db.reading():
+        plan = _scan(db, find, may_hold)
+        report = RedactReport(dry_run=not fix, bodies=len(plan.swaps))
+        _report_ids(db, plan, secret, report)
+        _apply(repository, plan, [_remembered(db, secret)] if fix else [], report, reason)
+    if fix:
+        repository.forget()
+        report.warnings = reclaim(db)
+    return report
 
 
 def carry_over(repository: Repository, session_ids: Sequence[str]) -> list[Problem]:
     """Makes the redactions of sessions that came from an export hold in this ledger too."""
     db = repository.db
-    digests: dict[Digest, Digest] = {}
-    fingerprints: dict[str, str] = {}
     with db.reading():
-        for session in (repository.load(session_id).session for session_id in session_ids):
-            digests |= session.redactions
-            fingerprints |= session.aliases
-        olds = bodies.get(db, list(digests))
-    if not digests:
+        sessions = [repository.load(session_id).session for session_id in session_ids]
+    sessions = [session for session in sessions if session.redactions or session.erasures]
+    if not sessions:
         return []
-
-    def make_plan() -> _Plan:
-        news = bodies.get(db, [digests[old] for old in olds])
-        return _Plan({old: (body, news[digests[old]]) for old, body in olds.items()}).with_packs(db)
-
-    errors = _redact(repository, make_plan, fix=True, reason=None).errors if olds else []
+    report = RedactReport(dry_run=False, bodies=0)
     with db.writing():
-        bodies.ban(db, bans(db, events.BodiesRedacted(digests=digests, fingerprints=fingerprints)))
-    return errors
+        known = list({secret for session in sessions for secret in session.secrets})
+        plan = _scan(db, secrets.Watchlist(known).find, bool) if known else _Plan()
+        for session in sessions:
+            _add_known_swaps(db, plan, session.redactions)
+        _apply(repository, plan, known, report, None)
+        for session in sessions:
+            redactions.ban_as_format_1_did(db, session)
+        erased = {d for s in sessions for erasure in s.erasures.values() for d in erasure.bodies}
+        stored = {body.digest for body in bodies.read(db, list(erased))}
+        if garbage := holdings.unneeded(db, stored, log.session_ids(db)):
+            holdings.destroy(db, garbage)
+    repository.forget()
+    left = reclaim(db) if plan.swaps or garbage else []
+    return report.errors + list(map(Problem, left))
 
 
-def _redact(
-    repository: Repository, make_plan: Callable[[], _Plan], *, fix: bool, reason: str | None
-) -> RedactReport:
-    db = repository.db
-    with db.writing() if fix else db.reading():
-        plan = make_plan()
-        report = RedactReport(dry_run=not fix, bodies=len(plan.swaps), found=[], errors=[])
-        for session_id in log.session_ids(db):
-            held = _held(db, session_id, plan, report.errors)
-            if not held:
-                continue
+def _scan(db: Database, find: Finder, may_hold: Callable[[bytes], bool]) -> _Plan:
+    plan = _Plan()
+    for pack, data in bodies.packs(db):
+        for raw in filter(may_hold, data.split(b"\n") if may_hold(data) else ()):
+            body = Body(raw)
             try:
-                loaded = repository.load(session_id)
-                report.found += [Occurrence(session_id, ref) for ref in _refs(loaded, held)]
-                held = [digest for digest in held if digest not in loaded.session.redactions]
-                if fix and held:
-                    work = Work(loaded, repository.clock(), repository.actor, reason)
-                    for digest in held:
-                        work.keep(plan.swaps[digest][1])
-                    work.emit(redaction(plan.swaps[digest] for digest in held))
-                    work.finish()
-            except SESSION_FAULTS as error:
-                # A leak is worse than more damage, so its bodies are erased all the same.
-                report.errors.append(Problem.of(session_id, error))
-        if fix:
-            bodies.put(db, "", {new.digest: new for _, new in plan.swaps.values()}, {})
-            bodies.ban(db, bans(db, redaction(plan.swaps.values())))
-            bodies.compact(db, plan.packs)
+                value = body.value()
+            except ValueError:  # it is damaged, and goes as its pack is compacted
+                if holds(raw.decode(errors="replace"), find):
+                    plan.packs.add(pack)
+                continue
+            clean = without(value, find)
+            if clean != value:
+                plan.packs.add(pack)
+                plan.swaps[body.digest] = Swap(body, Body.of(clean))
+            if holds_in_an_id(clean, find):
+                plan.in_ids.add(body.digest)
+    return plan
+
+
+def _add_known_swaps(db: Database, plan: _Plan, stand_ins: dict[Digest, Digest]) -> None:
+    """Bodies that this ledger still has, and that an export has stand-ins for."""
+    olds = bodies.get(db, [old for old in stand_ins if old not in plan.swaps])
+    news = bodies.get(db, [stand_ins[old] for old in olds])
+    for digest, old in olds.items():
+        if stand_ins[digest] in news:
+            plan.swaps[digest] = Swap(old, news[stand_ins[digest]])
+    plan.packs |= holdings.packs_with(db, olds.values())
+
+
+def _remembered(db: Database, text: str) -> Secret:
+    same = (secret for secret in redactions.known_secrets(db) if secrets.is_secret(text, secret))
+    return next(same, None) or secrets.remembered(text)
+
+
+def _apply(
+    repository: Repository,
+    plan: _Plan,
+    found: Collection[Secret],
+    report: RedactReport,
+    reason: str | None,
+) -> None:
+    db, fix = repository.db, not report.dry_run
+    for session_id in log.session_ids(db) if plan.swaps else ():
+        held = plan.swaps.keys() & log.digests(db, session_id)
+        if not held:
+            continue
+        try:
+            loaded = repository.load(session_id)
+            owners = {owner: d for owner, d in holdings.shown_bodies(loaded) if d in held}
+            names = dict.fromkeys(name_of_owner(loaded.session, owner) for owner in owners)
+            report.found += [Occurrence(session_id, name) for name in names]
+            if fix and owners:
+                swaps = [plan.swaps[digest] for digest in sorted(held)]
+                work = Work(loaded, repository.clock(), repository.actor, reason)
+                for swap in swaps:
+                    work.keep(swap.new)
+                work.run(redactions.record(loaded.session, swaps, found))
+                work.finish()
+        except SESSION_FAULTS as error:
+            # A leak is worse than more damage, so its bodies are erased all the same.
+            report.errors.append(Problem.of(session_id, error))
     if fix:
-        repository.forget()
-        db.reclaim()
-    return report
+        bodies.replace(db, {digest: swap.new.digest for digest, swap in plan.swaps.items()})
+        bodies.compact(db, plan.packs)
 
 
-def _held(db: Database, session_id: str, plan: _Plan, errors: list[Problem]) -> list[Digest]:
-    held: set[Digest] = set()
-    reported = False
-    for version, state in log.states(db, session_id):
-        held.update(plan.swaps.keys() & mapper.strings_in(state))
-        if not reported and any(needle in state for needle in plan.needles):
-            message = (
-                f"session {session_id} has that text in an id, a name or a reason, at version "
-                f"{version}. Only removing the session erases those."
-            )
-            errors.append(Problem(message, session_id, version))
-            reported = True
-    return sorted(held)
-
-
-def _refs(loaded: Loaded, held: Collection[Digest]) -> list[str]:
-    redactions, wanted = loaded.session.redactions, set(held)
-    named = _named_bodies(loaded)
-    return list(dict.fromkeys(ref for ref, d in named if d and redactions.get(d, d) in wanted))
-
-
-def _named_bodies(loaded: Loaded) -> Iterator[tuple[str, Digest | None]]:
-    for stamped in log.events(loaded.db, loaded.session.id):
-        match event := stamped.event:
-            case events.MessagesRecorded():
-                yield from ((name_of(message), message.body) for message in event.messages)
-            case events.BlockCommitted():
-                yield from ((event.block.id, digest) for digest in event.bodies())
-            case events.SessionDescribed():
-                yield from (("title", event.profile.title), ("system", event.profile.system))
+def _report_ids(db: Database, plan: _Plan, secret: str, report: RedactReport) -> None:
+    """Says where the secret stays: in an event, or in an id that a message has to keep."""
+    spelled = Body.of(secret).raw[1:-1]
+    for session_id in log.session_ids(db):
+        for version, state in log.states(db, session_id):
+            if spelled in state or not plan.in_ids.isdisjoint(mapper.strings_in(state)):
+                message = (
+                    f"session {session_id} has that text in an id, a name or a reason, at version "
+                    f"{version}. Only removing the session erases those."
+                )
+                report.errors.append(Problem(message, session_id, version))
+                break

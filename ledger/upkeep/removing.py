@@ -8,8 +8,9 @@ from foldbook.domain.errors import UnknownSession
 from foldbook.domain.values import Digest
 from foldbook.projections import catalogue
 from foldbook.results import RemoveReport
-from foldbook.store import bodies, integrity, log
+from foldbook.store import bodies, holdings, integrity, log
 from foldbook.store.database import Database
+from foldbook.upkeep.reclaiming import reclaim
 
 
 def remove(db: Database, named: Sequence[str], before: int | None, *, fix: bool) -> RemoveReport:
@@ -30,18 +31,19 @@ def remove(db: Database, named: Sequence[str], before: int | None, *, fix: bool)
         if not fix or not doomed:
             return report
         _delete(db, doomed, [name for name in existing if name not in doomed])
-    db.reclaim()
+    report.warnings = reclaim(db)
     return report
 
 
 def _delete(db: Database, doomed: set[str], survivors: list[str]) -> None:
-    # The events say who needs a body, since a projection that had drifted would lose data here.
+    owned = {pack for (pack,) in db.rows_in("SELECT id FROM packs WHERE session IN", list(doomed))}
     candidates = {digest for name in doomed for digest in log.digests(db, name)}
+    if not all(log.is_sound(db, name) for name in doomed):
+        candidates |= _all_but_the_unsound(db, survivors)  # its events no longer tell all it had
     heirs: dict[Digest, str] = {}
     for name in survivors:
-        heirs.update(dict.fromkeys(candidates & log.digests(db, name), name))
+        heirs.update(dict.fromkeys(candidates & holdings.needed_by(db, name), name))
     garbage = candidates - heirs.keys()
-    owned = {pack for (pack,) in db.rows_in("SELECT id FROM packs WHERE session IN", list(doomed))}
     packs = owned | bodies.locate(db, list(garbage)).keys()
     bodies.delete(db, garbage)
     for pack, digest in bodies.compact(db, packs).items():
@@ -53,3 +55,10 @@ def _delete(db: Database, doomed: set[str], survivors: list[str]) -> None:
         for projection in projections.PROJECTIONS:
             for table in projection.tables:
                 db.rows(table.clear, [name])
+
+
+def _all_but_the_unsound(db: Database, survivors: list[str]) -> set[Digest]:
+    """Every body, but for those that a damaged survivor stored and may have lost track of."""
+    unsound = {name for name in survivors if not log.is_sound(db, name)}
+    stored = db.rows("SELECT digest, session FROM bodies JOIN packs ON packs.id = bodies.pack")
+    return {digest for digest, owner in stored if owner not in unsound}

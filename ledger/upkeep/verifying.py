@@ -4,7 +4,14 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from foldbook.domain.errors import DamagedSession, InvalidInput, Refused, StorageError, UnknownSession
+from foldbook.arguments import checked_id
+from foldbook.domain.errors import (
+    DamagedSession,
+    InvalidInput,
+    Refused,
+    StorageError,
+    UnknownSession,
+)
 from foldbook.progress import Progress, tracked
 from foldbook.results import Head, Problem, VerifyReport
 from foldbook.store import integrity, log
@@ -14,7 +21,11 @@ from foldbook.store.database import SESSION_FAULTS, Database
 def verify(
     db: Database, session_id: str | None, heads: Mapping[str, str], progress: Progress
 ) -> VerifyReport:
-    kept = {name: _as_hash(head) for name, head in heads.items() if session_id in (None, name)}
+    kept = {
+        checked_id(name): _as_hash(head)
+        for name, head in heads.items()
+        if session_id in (None, name)
+    }
     names = [session_id] if session_id else sorted({*log.session_ids(db), *kept})
     report = VerifyReport(ok=True, sessions=[], errors=[])
     for name in tracked(progress, "Verifying", names):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from foldbook.cli import COMMANDS
+from foldbook.cli import COMMANDS, terminal
 from tests.support import bili
 from tests.support.sql import alter_event, sql
 from tests.support.talk import SYSTEM, assistant, chat, exchange, user
@@ -128,7 +128,6 @@ def test_every_command_prints_one_json_document(run):
         "rm",
         "rm --older-than 3",
         "redact s",
-        "export --json",
     ],
 )
 def test_wrong_usage_exits_with_2(run, line):
@@ -150,3 +149,43 @@ def test_a_view_names_a_compaction_that_left_no_summary(run):
         "  u2",
     ]
     assert [run(f"view s --at {v} --json").json["blank_blocks"] for v in (4, 5)] == [[], ["b1"]]
+
+
+@pytest.mark.parametrize("line", ["view", "view s --at soon", "nonsense", "--nonsense", "export"])
+def test_wrong_usage_honours_json(run, line):
+    ran = run(f"{line} --json")
+
+    assert (ran.status, ran.json["error"]["type"]) == (2, "UsageError")
+
+
+@pytest.mark.parametrize(
+    "line", ["rm user-1 --fix", "redact user-1 m1 --fix", "rebuild user-1 --accept-loss"]
+)
+def test_what_cannot_be_taken_back_needs_a_whole_id(run, line):
+    run("record user-12", chat(1))
+
+    ran = run(line)
+
+    assert (ran.status, ran.err.splitlines()[0]) == (1, "Error: there is no session user-1.")
+    assert run("view user-12 --json").json["messages"] == chat(1)
+
+
+def test_a_url_may_be_searched_for_and_is_otherwise_never_quoted(run):
+    run("record s", [user("It is at postgres://db.")])
+
+    assert run("search --session s postgres://db --json").json[0]["ref"] == "m00001"
+    for line in ("view {}", "record {}", "search text {}"):
+        ran = run(line.format("postgres://me:swordfish@db"))
+        assert (ran.status, ran.err) == (2, "Error: a PostgreSQL URL belongs after --ledger.\n")
+
+
+def test_a_command_that_committed_does_not_fail_with_its_output(run, monkeypatch):
+    def fail(*arguments, **options):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(terminal, "show", fail)
+        appended, viewed = run("append s", chat(1)), run("view s")
+
+    assert (appended.status, viewed.status) == (0, 1)
+    assert appended.err.startswith("Warning: the change is recorded")

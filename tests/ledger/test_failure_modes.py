@@ -275,7 +275,7 @@ def test_f16_a_stranger_under_the_same_id_leaves_no_mark(session, stranger):
     elif stranger == "replaces":
         session.sync(visit, replace=True)
     else:
-        session.sync([*visit, assistant("A title"), user("continue")])
+        session.sync([*visit, assistant("A title"), user("continue")], replace=True)
     after = session.sync(history)
 
     assert (after.entries, after.messages, states(session)) == (
@@ -299,7 +299,7 @@ def test_f16_a_strangers_twin_does_not_confuse_the_conversations_return(session,
     session.sync(history)
     session.fold("m4", "m10", "Summary.")
     before = refs(session.view())
-    session.sync([user("Write a title."), assistant("A title"), user("continue")])
+    session.sync([user("Write a title."), assistant("A title"), user("continue")], replace=True)
 
     assert refs(session.sync(history + news))[: -len(news)] == before
 

@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import psycopg
+import zstandard
 
 
 def sql(location, statement, *parameters):
@@ -22,3 +23,9 @@ def alter_event(location, session_id, version, old, new):
     assert old in state
     changed = state.replace(old, new)
     sql(location, f"UPDATE stored_events SET state = ? {where}", changed, session_id, version)
+
+
+def stored_text(location):
+    """All the bodies that a ledger has, whether or not anything leads to them."""
+    packs = sql(location, "SELECT data FROM packs")
+    return b"\n".join(zstandard.decompress(data) for (data,) in packs).decode()

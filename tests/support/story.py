@@ -27,6 +27,7 @@ def tell_everything(ledger):
     session.append([user(other.view().messages[0]["content"].partition("\n")[2])])
     ledger.unsweep("parent")
     ledger.redact(SECRET, fix=True)
+    ledger.redact_ref("parent", "m6", fix=True)
     fork = session.fork("story")
     fork.sync([*history[:8], *exchange("openai-chat", "c1", output="cleared")[1:], history[9]])
     return fork

@@ -13,7 +13,7 @@ from foldbook.audit.replaying import key_of, moves
 from foldbook.dialects.summaries import without_heading
 from foldbook.domain import events
 from foldbook.domain.refs import name_of
-from foldbook.domain.values import Block, Item
+from foldbook.domain.values import LEFT_BEHIND, Block, Item
 from foldbook.store.loaded import Loaded
 from foldbook.store.repository import Repository
 
@@ -55,7 +55,7 @@ def _data(repository: Repository, session_id: str) -> dict[str, Any]:
     for step, event, added, removed in moves(repository, session_id):
         mark = _MARKS.get(type(event))
         if isinstance(event, events.MessagesRecorded):
-            for message in event.messages:
+            for message in (m for m in event.messages if m.role != LEFT_BEHIND):
                 number(message)
                 mark = "rewind" if message.replaces else mark
         elif isinstance(event, events.BlockCommitted):
@@ -86,7 +86,7 @@ def _data(repository: Repository, session_id: str) -> dict[str, Any]:
                 entry |= {
                     "text": without_heading(text),
                     "members": list(map(number, members_of(loaded.session, item))),
-                    "kept": loaded.text(item.kept_text),
+                    "kept": loaded.kept_text_of(item),
                 }
             entries.append(entry)
         return entries

@@ -1,13 +1,14 @@
 import io
 import json
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 import zstandard
 
-from foldbook import InvalidInput, Ledger
+from foldbook import InvalidInput, Ledger, StorageError
 from tests.support import bili
-from tests.support.sql import sql
+from tests.support.sql import sql, stored_text
 from tests.support.story import all_views
 from tests.support.talk import (
     DIALECTS,
@@ -31,9 +32,7 @@ def leaky():
 
 
 def is_stored(location):
-    return any(
-        b"9f3k" in zstandard.decompress(data) for (data,) in sql(location, "SELECT data FROM packs")
-    )
+    return "9f3k" in stored_text(location)
 
 
 @pytest.fixture
@@ -99,7 +98,7 @@ def test_a_host_that_sends_it_again_does_not_bring_it_back(stored, location, lea
     for history in (leaky(), old_view, before.messages):
         assert leaked.sync(history, system=f"The key is {SECRET}").version == before.version
     assert stored.session("new").sync(leaky()).messages[0] == user("use [redacted]")
-    assert stored.session("newer").sync(repackaged).messages == [user("use [redacted]")]
+    assert stored.session("newer").sync(repackaged).entries[0].text == "use [redacted]"
     assert (is_stored(location), stored.verify().ok) == (False, True)
 
 
@@ -194,7 +193,7 @@ def test_instructions_do_not_come_back_in_other_packaging(stored, location, leak
 
     view = leaked.sync(leaky(), system=[{"type": "text", "text": f"The key is {SECRET}"}])
 
-    assert (view.system, is_stored(location)) == ("The key is [redacted]", False)
+    assert (view.system[0]["text"], is_stored(location)) == ("The key is [redacted]", False)
 
 
 def test_a_damaged_body_stops_no_redaction(ledger, session):
@@ -218,3 +217,140 @@ def test_a_structured_result_loses_its_keys_and_numbers_too(ledger, session):
     assert session.view().messages == [
         {"role": "tool", "tool_call_id": "c", "content": "[redacted]"}
     ]
+
+
+def call_with(arguments, call_id="c"):
+    function = {"name": "sh", "arguments": arguments}
+    return {"role": "assistant", "tool_calls": [{"id": call_id, "function": function}]}
+
+
+def arguments_in(session, ref):
+    return session.message(ref).body["tool_calls"][0]["function"]["arguments"]
+
+
+def all_escaped(text):
+    units = text.encode("utf-16-be")
+    return "".join(f"\\u{units[i : i + 2].hex().upper()}" for i in range(0, len(units), 2))
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3])
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda text: json.dumps(text)[1:-1],
+        lambda text: json.dumps(text, ensure_ascii=False)[1:-1].replace("&", "\\u0026"),
+        lambda text: json.dumps(text)[1:-1].replace("/", "\\/"),
+        all_escaped,
+    ],
+)
+def test_search_and_redaction_see_through_any_json_escape(ledger, session, spell, depth):
+    secret = 'a&b/"ü🙂\\9f3k'
+    arguments = f'{{"cmd": "use {spell(secret)} now"}}'
+    for _ in range(depth - 1):
+        arguments = json.dumps({"inner": arguments})
+    session.append(
+        [call_with(arguments), {"role": "tool", "tool_call_id": "c", "content": arguments}]
+    )
+
+    assert [hit.ref for hit in ledger.search(secret)] == ["m00001", "m00002"]
+    ledger.redact(secret, fix=True)
+
+    for text in (arguments_in(session, "m1"), session.message("m2").text):
+        value = json.loads(text)
+        while "inner" in value:
+            value = json.loads(value["inner"])
+        assert value == {"cmd": "use [redacted] now"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "secret", "expected"),
+    [
+        ('{"card": 41111111, "n": 2}', "41111111", {"card": "[redacted]", "n": 2}),
+        ('{"a": "x\\name1", "n": 2}', "name1", {"redacted": '{"a": "x\\[redacted]", "n": 2}'}),
+        ('{"user": "u", "pw": "p"}', '"u", "pw"', {"redacted": '{"user": [redacted]: "p"}'}),
+    ],
+)
+def test_arguments_stay_valid_json(ledger, session, arguments, secret, expected):
+    session.append([call_with(arguments)])
+
+    ledger.redact(secret, fix=True)
+
+    assert json.loads(arguments_in(session, "m1")) == expected
+
+
+def test_ids_and_media_keep_what_only_happens_to_match(ledger, session):
+    image = {"type": "image", "source": {"type": "base64", "data": "QUJD4711QUJD"}}
+    use = {"type": "tool_use", "id": "toolu_4711", "name": "t", "input": {"id": "4711"}}
+    session.append([user([image]), assistant([use])])
+
+    report = ledger.redact("4711", fix=True)
+
+    assert session.view().messages == [
+        user([image]),
+        assistant([use | {"input": {"id": "[redacted]"}}]),
+    ]
+    assert "in an id" in report.errors[0].message
+
+
+def test_a_message_that_comes_again_under_another_id_keeps_that_id(ledger):
+    said = {"id": "msg_1", "role": "user", "content": f"use {SECRET}"}
+    ledger.session("one").append([said])
+    ledger.redact(SECRET, fix=True)
+
+    view = ledger.session("two").append([said | {"id": "msg_2"}])
+
+    assert view.messages == [{"id": "msg_2", "role": "user", "content": "use [redacted]"}]
+
+
+def test_the_secret_is_not_stored_again_in_new_text(stored, location, leaked, tmp_path):
+    stored.redact(SECRET, fix=True)
+    stored.export(tmp_path / "export.jsonl")
+    with Ledger(tmp_path / "restored.db") as restored, Ledger(location) as other:
+        restored.import_paths(tmp_path / "export.jsonl")
+        for ledger, where in ((other, location), (restored, restored.location)):
+            session = ledger.session("new")
+            for minute in range(3):
+                prompt = {"role": "system", "content": f"10:0{minute}, key {SECRET}."}
+                history = [prompt, user("go"), call_with(json.dumps({"new": SECRET}))]
+                view = session.sync(history, system=f"{minute} {SECRET}")
+            session.fold("m2", "m2", f"Still {SECRET}")
+
+            assert view.messages[0]["content"] == "10:02, key [redacted]."
+            assert session.sync(history).recorded == []
+            assert (is_stored(where), ledger.verify().ok) == (False, True)
+    assert "9f3k" not in (tmp_path / "export.jsonl").read_text()
+
+
+def test_text_that_only_begins_like_the_secret_stays(ledger, session):
+    session.append([user("sk-live-1234")])
+    ledger.redact("sk-live-1234", fix=True)
+
+    assert session.append([user("sk-live-1235")]).entries[-1].text == "sk-live-1235"
+
+
+def test_a_redaction_is_no_activity(tmp_path):
+    with Ledger(tmp_path / "l.db", clock=lambda: datetime(2020, 1, 1, tzinfo=UTC)) as then:
+        then.session("s").append([user(SECRET), user("private")])
+    with Ledger(tmp_path / "l.db") as now:
+        now.redact(SECRET, fix=True)
+        now.redact_ref("s", "m2", fix=True)
+
+        assert now.remove(older_than=timedelta(days=90)).sessions == ["s"]
+
+
+def test_a_failure_to_clear_the_files_is_a_warning_on_a_committed_change(
+    ledger, session, monkeypatch
+):
+    def fail():
+        raise StorageError("a reader keeps the old pages.")
+
+    session.append([user(SECRET), user("private")])
+    monkeypatch.setattr(ledger._db, "reclaim", fail)
+
+    reports = [
+        ledger.redact(SECRET, fix=True),
+        ledger.redact_ref("s", "m2", fix=True),
+        ledger.remove("s", fix=True),
+    ]
+
+    assert [report.warnings for report in reports] == [["a reader keeps the old pages."]] * 3

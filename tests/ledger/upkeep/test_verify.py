@@ -149,8 +149,8 @@ def test_a_value_of_the_wrong_type_is_one_sessions_damage(ledger, statement):
     ledger.session("sound").append(chat(2))
     sql(ledger.location, statement)
 
-    assert len(ledger.sessions()) == 2
     assert [problem.session for problem in ledger.verify().errors] == ["s"]
+    assert len(ledger.sessions()) == 2
     assert (len(ledger.search("message")), ledger.redact("message", fix=True).bodies) == (2, 2)
     assert "sound" in [head.id for head in ledger.export(io.StringIO()).sessions]
     assert ledger.rebuild().sessions >= 1
