@@ -1,14 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-# A strict editable install links each source file, so a new set of files needs a new install.
-SOURCES := $(shell find domain projections ledger cli -type f -not -name '*.pyc' | sort | cksum | cut -d' ' -f1)
-LINKED := .venv/linked-$(SOURCES)
-INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
-
 .PHONY: demo test lint format docs bench install
 
-demo: $(LINKED)
+demo: .venv/installed
 	$(BIN)/foldbook demo
 
 test: install
@@ -24,21 +19,21 @@ format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-docs: $(LINKED)
+docs: .venv/installed
 	$(BIN)/python docs/generate.py > docs/cli.md
 
-bench: .venv/extra-bench $(LINKED)
+bench: .venv/extra-bench
 	$(BIN)/python -m bench
 
-install: .venv/extra-dev $(LINKED)
+install: .venv/extra-dev
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-$(LINKED): pyproject.toml | $(BIN)/pip
-	$(INSTALL) .
-	@rm -f .venv/linked-* && touch $@
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
 
 .venv/extra-%: pyproject.toml | $(BIN)/pip
-	$(INSTALL) '.[$*]'
-	@rm -f .venv/linked-* && touch $@ $(LINKED)
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@

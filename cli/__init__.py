@@ -3,12 +3,13 @@
 import io
 import sys
 
-from foldbook.cli import checking, copying, demo, editing, erasing, reading, sweeping
 from foldbook.cli.app import build
+from foldbook.cli.commands import audit, edit, erase, import_export, sweep, verify
+from foldbook.cli.demo import tour
 
 COMMANDS = [
     command
-    for module in (demo, copying, reading, sweeping, editing, checking, erasing)
+    for module in (tour, import_export, audit, sweep, edit, verify, erase)
     for command in module.group.commands
 ]
 

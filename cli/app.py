@@ -10,9 +10,10 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from foldbook import LedgerError
-from foldbook.cli import errors, terminal, usage
+from foldbook.cli import errors, usage
 from foldbook.cli.invocation import Invocation
-from foldbook.cli.terminal import Output
+from foldbook.cli.output import terminal
+from foldbook.cli.output.terminal import Output
 
 Handler = Callable[..., Output]
 

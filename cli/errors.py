@@ -4,8 +4,8 @@ import json
 from collections.abc import Mapping
 
 import foldbook
-from foldbook.cli import terminal
 from foldbook.cli.invocation import Invocation
+from foldbook.cli.output import terminal
 
 
 def message_of(error: BaseException) -> str:

@@ -10,7 +10,8 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from foldbook.cli import errors, terminal
+from foldbook.cli import errors
+from foldbook.cli.output import terminal
 
 _TAKE_ANY_TEXT = ("--ledger", "--text", "--summary", "--topic", "--reason")
 _URL = re.compile(r"postgres\S*://")

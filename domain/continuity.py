@@ -10,10 +10,11 @@ messages that outlived it are. For example, with `|` for a `clear()`:
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from foldbook.domain import events, runs
+from foldbook.domain import events
+from foldbook.domain.aggregate import Session
 from foldbook.domain.events import Stamped
-from foldbook.domain.runs import Runs
-from foldbook.domain.session import Session
+from foldbook.domain.positions import runs
+from foldbook.domain.positions.runs import Runs
 from foldbook.domain.state import State, evolve
 from foldbook.domain.values import SYSTEM_ROLES, Block, Message
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 from pydantic import GetCoreSchemaHandler, GetPydanticSchema
 from pydantic_core.core_schema import CoreSchema, no_info_after_validator_function
 
-from foldbook.domain.runs import Runs
+from foldbook.domain.positions.runs import Runs
 from foldbook.domain.values import (
     Block,
     Digest,

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from foldbook.domain import runs
+from foldbook.domain.aggregate import Session
+from foldbook.domain.blocks.ranges import locate
 from foldbook.domain.errors import InvalidInput
 from foldbook.domain.events import Decision, MessagesPinned, MessagesUnpinned
-from foldbook.domain.ranges import locate
+from foldbook.domain.positions import runs
+from foldbook.domain.positions.runs import Runs
 from foldbook.domain.refs import look_up
-from foldbook.domain.runs import Runs
-from foldbook.domain.session import Session
 from foldbook.domain.values import Block
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from foldbook.domain.aggregate import Session
 from foldbook.domain.events import BodiesRedacted, ContentErased, Decision
-from foldbook.domain.session import Session
 from foldbook.domain.values import Digest, Erasure, Message, Owner, Secret, owner_of
 
 _COMMONPLACE_TOKENS = 14  # about 40 characters: anybody might say that again, and mean it anew

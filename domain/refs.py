@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from foldbook.domain import runs
+from foldbook.domain.aggregate import Session
 from foldbook.domain.errors import InvalidInput, RefsExhausted, StaleRef
-from foldbook.domain.runs import Runs
-from foldbook.domain.session import Session
+from foldbook.domain.positions import runs
+from foldbook.domain.positions.runs import Runs
 from foldbook.domain.values import LEFT_BEHIND, Block, Item, Message, Owner
 
 _SPELLING = re.compile(r"([mb])0*([0-9]{1,15})", re.IGNORECASE)

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from foldbook.domain import events, runs
-from foldbook.domain.order import Insertion
-from foldbook.domain.runs import Runs
+from foldbook.domain import events
+from foldbook.domain.positions import runs
+from foldbook.domain.positions.order import Insertion
+from foldbook.domain.positions.runs import Runs
 from foldbook.domain.timing import Timing
 from foldbook.domain.values import Block, Digest, Erasure, Message, Owner, Profile, Secret
 

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from foldbook.domain.runs import Runs, intersection
+from foldbook.domain.positions.runs import Runs, intersection
 
 Digest = str
 

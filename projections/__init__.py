@@ -4,13 +4,14 @@ from zlib import crc32
 
 from foldbook.domain.events import EVENT_TYPES, Stamped
 from foldbook.domain.state import State
-from foldbook.projections import catalogue, exclusions, live_view, ref_map, secrets
+from foldbook.projections import catalogue
+from foldbook.projections.indexes import message_index, secrets, snapshots, sweeps
 from foldbook.projections.tables import Projection, Rows
 
 PROJECTIONS: list[Projection] = [
-    live_view.PROJECTION,
-    ref_map.PROJECTION,
-    exclusions.PROJECTION,
+    snapshots.PROJECTION,
+    message_index.PROJECTION,
+    sweeps.PROJECTION,
     secrets.PROJECTION,
     catalogue.PROJECTION,
 ]
@@ -18,9 +19,9 @@ PROJECTIONS: list[Projection] = [
 
 def project(rows: Rows, state: State, stamped: Stamped) -> None:
     """Adds the rows for an event that `state` has just applied, on append and on rebuild alike."""
-    live_view.project(rows, state, stamped)
-    ref_map.project(rows, state, stamped)
-    exclusions.project(rows, state, stamped)
+    snapshots.project(rows, state, stamped)
+    message_index.project(rows, state, stamped)
+    sweeps.project(rows, state, stamped)
     secrets.project(rows, state, stamped)
 
 

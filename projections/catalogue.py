@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from foldbook.domain.session import Session
+from foldbook.domain.aggregate import Session
 from foldbook.domain.values import Digest
 from foldbook.projections.tables import Projection, Queries, Rows, Table
 

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from foldbook.cli import COMMANDS, terminal
+from foldbook.cli import COMMANDS
+from foldbook.cli.output import terminal
 from tests.support import bili
 from tests.support.sql import alter_event, sql
 from tests.support.talk import SYSTEM, assistant, chat, exchange, user

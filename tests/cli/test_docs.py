@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import foldbook
-from foldbook.cli.demo_store import make_store
+from foldbook.cli.demo.store import make_store
 from foldbook.domain.events import EVENT_TYPES
 
 ROOT = Path(__file__).parents[2]

@@ -1,12 +1,12 @@
 """Given past events, when a rule runs, then it yields events, yields nothing, or refuses."""
 
 from foldbook import projections
-from foldbook.domain import runs
+from foldbook.domain.aggregate import Session
 from foldbook.domain.events import BlockCommitted, MessagesRecorded, SessionStarted, Stamped
-from foldbook.domain.session import Session
+from foldbook.domain.positions import runs
 from foldbook.domain.state import State
 from foldbook.domain.values import Block, BlockRecord, Draft, Message, Profile, Retirement, Summary
-from foldbook.projections import live_view, ref_map
+from foldbook.projections.indexes import message_index, snapshots
 from foldbook.projections.tables import Rows
 
 
@@ -28,11 +28,11 @@ class MemoryArchive:
         return max((m.number for m in self._messages.values() if m.ref == ref), default=None)
 
     def replacement(self, place, fingerprint):
-        rows = self.rows.get(ref_map.REPLACEMENTS, {}).values()
+        rows = self.rows.get(message_index.REPLACEMENTS, {}).values()
         return next((row[2] for row in rows if (row[1], row[3]) == (place, fingerprint)), None)
 
     def retirements(self, places):
-        rows = self.rows.get(ref_map.RETIREMENTS, {}).values()
+        rows = self.rows.get(message_index.RETIREMENTS, {}).values()
         return {row[1]: Retirement(*row[2:]) for row in rows if runs.contains(places, row[1])}
 
     def events(self):
@@ -42,10 +42,10 @@ class MemoryArchive:
         return next((record for record in self.blocks() if record.block.id == block_id), None)
 
     def blocks(self, states=()):
-        current = self.rows.get(live_view.BLOCK_STATES, {})
+        current = self.rows.get(snapshots.BLOCK_STATES, {})
         records = [
             BlockRecord(self.log[row[2] - 1].event.block, current[key][2], row[2])
-            for key, row in self.rows.get(live_view.BLOCKS, {}).items()
+            for key, row in self.rows.get(snapshots.BLOCKS, {}).items()
         ]
         return [record for record in records if not states or record.state in states]
 

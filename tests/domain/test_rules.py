@@ -1,6 +1,7 @@
 import pytest
 
-from foldbook.domain import folding, lifecycle, orphans, pins, recording, syncing, undoing
+from foldbook.domain import messages, pins, undo
+from foldbook.domain.blocks import folds, lifecycle, orphans
 from foldbook.domain.errors import Refused, StaleRef, UnknownBlock, UnrelatedHistory
 from foldbook.domain.events import (
     BlockDeactivated,
@@ -11,6 +12,7 @@ from foldbook.domain.events import (
     OrphansExcluded,
     OrphansRestored,
 )
+from foldbook.domain.sync import history
 from foldbook.domain.values import Finding
 from tests.domain.given import block, committed, draft, given, recorded, summary, when
 
@@ -21,7 +23,7 @@ SWEPT = OrphansExcluded(
 
 def sync(session, words):
     drafts = [draft(letter) for letter in words]
-    return syncing.sync(session, drafts, lambda index, leaving: drafts[index], summaries={})
+    return history.sync(session, drafts, lambda index, leaving: drafts[index], summaries={})
 
 
 def imported(claims, **fields):
@@ -33,13 +35,13 @@ def imported(claims, **fields):
 def test_a_fold_records_its_resolved_coverage_and_its_origin():
     session = given(recorded("abcd"))
 
-    assert when(session, folding.fold(session, "m2", "m3", summary)) == [committed("b1", 2, 3)]
+    assert when(session, folds.fold(session, "m2", "m3", summary)) == [committed("b1", 2, 3)]
 
 
 def test_a_fold_over_blocks_is_one_tier_higher_but_never_above_three():
     session = given(recorded("abcd"), committed("b1", 1, 2, tier=3), committed("b2", 3, 4))
 
-    events = when(session, folding.fold(session, "b1", "b2", summary))
+    events = when(session, folds.fold(session, "b1", "b2", summary))
 
     assert events == [committed("b3", 1, 4, tier=3, children=("b1", "b2"))]
 
@@ -47,7 +49,7 @@ def test_a_fold_over_blocks_is_one_tier_higher_but_never_above_three():
 def test_a_fold_spares_a_pinned_message():
     session = given(recorded("abc"), MessagesPinned(places=((2, 2),)))
 
-    events = when(session, folding.fold(session, "m1", "m3", summary))
+    events = when(session, folds.fold(session, "m1", "m3", summary))
 
     assert events == [committed("b1", 1, 3, covers=((1, 1), (3, 3)), spared=((2, 2),))]
 
@@ -172,7 +174,7 @@ def test_the_verdict_follows_the_evidence(claims, options, complete, verdict):
 
 def test_retired_messages_count_as_overlap():
     session = given(recorded("abc"), imported("ab"))
-    when(session, recording.retire(session, ((1, 3),)))
+    when(session, messages.retire(session, ((1, 3),)))
 
     assert orphans.examine(session) == ([], [])
 
@@ -187,7 +189,7 @@ def test_a_native_block_is_not_swept_even_by_name():
 def test_undoing_a_sweep_names_the_version_that_it_compensates():
     session = given(recorded("abc"), imported("xy"), SWEPT)
 
-    events = when(session, undoing.undo(session, session.archive.log[-1], []))
+    events = when(session, undo.undo(session, session.archive.log[-1], []))
 
     assert events == [OrphansRestored(block_ids=("b1",), undoes=4)]
 

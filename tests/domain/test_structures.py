@@ -5,9 +5,9 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from foldbook.domain import runs
-from foldbook.domain.alignment import align
-from foldbook.domain.order import Order
+from foldbook.domain.positions import runs
+from foldbook.domain.positions.order import Order
+from foldbook.domain.sync.alignment import align
 
 sets = st.sets(st.integers(1, 30))
 words = st.lists(st.sampled_from("abcdefg"), max_size=30)

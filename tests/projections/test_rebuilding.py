@@ -2,7 +2,8 @@ import pytest
 
 from foldbook import IncompatibleLedger, Ledger
 from foldbook.domain.events import EVENT_TYPES
-from foldbook.projections import PROJECTIONS, ref_map
+from foldbook.projections import PROJECTIONS
+from foldbook.projections.indexes import message_index
 from tests.support import bili
 from tests.support.programs import output_of, python
 from tests.support.sql import sql
@@ -14,13 +15,13 @@ TABLES = [
 ]
 UPGRADED = """
 import os, signal, sys, foldbook
-from foldbook.projections import ref_map
+from foldbook.projections.indexes import message_index
 
 def progress(task, done, total):
     if done == 2 and sys.argv[2] == "dies":
         os.kill(os.getpid(), signal.SIGKILL)
 
-ref_map.PROJECTION.version += 1
+message_index.PROJECTION.version += 1
 print(len(foldbook.Ledger(sys.argv[1], progress=progress).sessions()))
 """
 
@@ -74,8 +75,8 @@ def test_a_snapshot_that_cannot_be_read_is_passed_over(stored, location, story):
 
 def test_raising_a_projections_version_rebuilds_it_on_open(stored, location, story, monkeypatch):
     views, before = all_views(story), rows(location)
-    monkeypatch.setattr(ref_map, "_MESSAGES_BETWEEN_SIGNPOSTS", 2)
-    monkeypatch.setattr(ref_map.PROJECTION, "version", 2)
+    monkeypatch.setattr(message_index, "_MESSAGES_BETWEEN_SIGNPOSTS", 2)
+    monkeypatch.setattr(message_index.PROJECTION, "version", 2)
 
     with Ledger(location) as upgraded:
         assert len(rows(location)["signposts"]) > len(before["signposts"])

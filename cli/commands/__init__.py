@@ -1,0 +1,1 @@
+"""The commands, by topic. Each calls the public API and says how its result is shown."""

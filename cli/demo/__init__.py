@@ -1,0 +1,1 @@
+"""A guided tour, and the data that it runs on."""

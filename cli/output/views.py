@@ -1,0 +1,150 @@
+"""How views, diffs, blocks and explanations are laid out."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from foldbook import BlockInfo, Diff, Entry, Explanation, MessageInfo, RefInfo, SessionInfo, View
+from foldbook.cli.output.formatting import (
+    clipped,
+    indented,
+    listed,
+    local_time,
+    plural,
+    size,
+    story,
+    table,
+)
+from foldbook.cli.output.terminal import Line, Span, Styled, columns
+
+_WIDE_ENOUGH_FOR_ALL_COLUMNS = 140
+_SHORT_ID = 13
+_STATE_STYLES = {"active": "green", "inactive": "dim", "excluded": "red"}
+
+
+def sessions(infos: Sequence[SessionInfo], *, whole_ids: bool = False) -> Iterator[Line]:
+    narrow = columns() < _WIDE_ENOUGH_FOR_ALL_COLUMNS
+    starts = Counter(info.id[:_SHORT_ID] for info in infos)
+    rows = []
+    for info in infos:
+        short = (
+            narrow
+            and not whole_ids
+            and len(info.id) > 2 * _SHORT_ID
+            and starts[info.id[:_SHORT_ID]] == 1
+        )
+        name = Styled("cyan", info.id[:_SHORT_ID] if short else info.id)  # it works as a prefix
+        counts = () if narrow else (info.version, info.messages, info.tokens)
+        title: Span = clipped(info.title)
+        if info.unreadable:
+            title = Styled("red", "DAMAGED" if info.damaged else "UNREADABLE")
+        when = local_time(info.updated)[:-3]
+        rows.append((name, info.source or "-", when, *counts, size(info.disk_bytes), title))
+    counted = () if narrow else (">VERSION", ">MESSAGES", ">TOKENS")
+    return table(("SESSION", "SOURCE", "LAST ACTIVE", *counted, ">DISK", "TITLE"), rows)
+
+
+def view(session_id: str, shown: View, brief: bool) -> Iterator[Line]:
+    counts = f"{plural(len(shown.entries), 'entry', 'entries')}, {plural(shown.tokens, 'token')}"
+    yield Styled("bold", f"{clipped(session_id, 600)} at version {shown.version}: {counts}")
+    for block_id in shown.blank_blocks:
+        yield f"{block_id} hides messages, but its source kept no summary to show in their place."
+    if brief:
+        yield from table(("REF", "ROLE", ">TOKENS", "TEXT"), map(_row, shown.entries))
+        return
+    for entry in shown.entries:
+        yield from _in_full(entry, "")
+
+
+def diff(changes: Diff) -> Iterator[Line]:
+    counts = f"{len(changes.added):,} entered, {len(changes.removed):,} left"
+    versions = f"From version {changes.start} to {changes.end}"
+    yield Styled("bold", f"{versions}: {counts}, {changes.change:+,} tokens")
+    rows = [(Styled("red", "-"), *_row(entry)) for entry in changes.removed]
+    rows += [(Styled("green", "+"), *_row(entry)) for entry in changes.added]
+    if rows:
+        yield from table(("", "REF", "ROLE", ">TOKENS", "TEXT"), rows)
+
+
+def block_tree(blocks: Sequence[BlockInfo]) -> Iterator[Line]:
+    by_id = {block.id: block for block in blocks}
+    parents = {child: block.id for block in blocks for child in block.children}
+    pending = [(block, "", "") for block in reversed(blocks) if block.id not in parents]
+    rows = []
+    while pending:
+        block, branch, stem = pending.pop()
+        name = Styled("magenta", branch + block.id)
+        about = clipped(block.topic or block.summary)
+        rows.append((name, block.tier, state(block), block.messages, block.tokens, about))
+        children = [by_id[c] for c in block.children if c in by_id and parents[c] == block.id]
+        for child in reversed(children):
+            last = child is children[-1]
+            pending.append(
+                (child, stem + ("└ " if last else "├ "), stem + ("  " if last else "│ "))
+            )
+    return table(("BLOCK", ">TIER", "STATE", ">MESSAGES", ">TOKENS", "ABOUT"), rows)
+
+
+def explanation(found: Explanation) -> Iterator[Line]:
+    if message := found.message:
+        heading, text = (
+            f"{message.role}, {plural(message.tokens, 'token')}, {status(message)}",
+            message.text,
+        )
+        heading += f"; it replaced {message.replaces}" if message.replaces else ""
+    elif block := found.block:
+        heading = f"tier {block.tier}, {plural(block.tokens, 'token')}, {state(block).text}"
+        heading += "" if found.verdict else f"; it stands for {plural(block.messages, 'message')}"
+        heading += f", some through {listed(block.children)}" if block.children else ""
+        text = block.summary or "(Its source did not keep the summary.)"
+    yield [Styled("cyan", found.ref), Styled("bold", f" {heading}")]
+    if verdict := found.verdict:
+        overlap = f"{verdict.overlap} of the {verdict.covered} that it names are here"
+        yield Styled("yellow", f"It is {verdict.verdict}: {verdict.reason} ({overlap}).")
+    yield indented(text or "(No text was kept.)")
+    yield ""
+    yield from story(found.events)
+    if found.block:
+        yield from ("", Styled("bold", "Originals"))
+        yield from originals(found)
+
+
+def originals(found: Explanation) -> Iterator[Line]:
+    stored = [message for message in found.originals if message.body]
+    for message in stored:
+        yield from _in_full(message, f", {status(message)}")
+    if found.kept_text:
+        yield from ("", Styled("dim", "As its source kept them:"), indented(found.kept_text))
+    elif not stored:
+        yield "None of them is in this session."
+
+
+def status(info: RefInfo) -> str:
+    words = [f"folded into {info.block}" if info.status == "folded" else str(info.status)]
+    if isinstance(info, MessageInfo) and info.cause:
+        words[0] += f" (replaced by {info.replaced_by})" if info.replaced_by else f" ({info.cause})"
+    if info.block and info.status != "folded":
+        words.append(f"under {info.block}")
+    return ", ".join(words + ["protected"] * info.protected)
+
+
+def state(block: BlockInfo) -> Styled:
+    cause = f" ({block.cause})" if block.cause else ""
+    return Styled(_STATE_STYLES[block.state], block.state + cause)
+
+
+def or_else(lines: Iterable[Line], instead: str) -> Iterator[Line]:
+    remaining = iter(lines)
+    yield next(remaining, instead)
+    yield from remaining
+
+
+def _row(entry: Entry) -> tuple[Span | int, ...]:
+    return Styled("cyan", entry.ref), entry.speaker, entry.tokens, clipped(entry.text, 72)
+
+
+def _in_full(message: Entry | MessageInfo, suffix: str) -> Iterator[Line]:
+    role = message.speaker if isinstance(message, Entry) else message.role
+    details = f" {clipped(role)}, {plural(message.tokens, 'token')}{suffix}"
+    yield ""
+    yield [Styled("cyan", message.ref), Styled("dim", details)]
+    yield indented(message.text)

@@ -1,0 +1,124 @@
+"""Resolves the two ends of a range into what a fold may take from the view."""
+
+from math import inf
+from typing import NamedTuple
+
+from foldbook.domain.aggregate import Session
+from foldbook.domain.blocks.exchanges import (
+    Exchange,
+    around,
+    exchanges,
+    is_protected,
+    is_unfinished,
+)
+from foldbook.domain.errors import StaleRef
+from foldbook.domain.positions import runs
+from foldbook.domain.refs import look_up, name_of
+from foldbook.domain.values import Block, Item, Message, place_of
+
+
+class Selection(NamedTuple):
+    taken: list[Item]
+    widened: list[Item]  # those of `taken` that lie outside the range as asked
+    left_out: list[Item]
+    open_calls: tuple[str, ...]
+
+
+def select(session: Session, start: str, end: str) -> Selection:
+    first, last = sorted((locate(session, start), locate(session, end)))
+    view = session.view
+    selection = Selection([], [], [], ())
+    open_calls: list[str] = []
+    for exchange in around(view, first, last):
+        if _must_stay(session, exchange):
+            selection.left_out.extend(view[exchange.start : exchange.stop])
+            continue
+        selection.taken.extend(view[exchange.start : exchange.stop])
+        selection.widened.extend(view[exchange.start : first] + view[last + 1 : exchange.stop])
+        open_calls += exchange.open_calls
+    return selection._replace(open_calls=tuple(open_calls))
+
+
+def foldable(
+    session: Session, *, spare: int, with_blocks: bool, max_tokens: float = inf
+) -> list[list[Item]]:
+    """The stretches of the view that can be folded whole, short of its last `spare` entries."""
+    view = session.view
+    stretches: list[list[Item]] = [[]]
+    room = max_tokens
+    for exchange in exchanges(view, 0, len(view)):
+        if exchange.stop > len(view) - spare:
+            break
+        items = view[exchange.start : exchange.stop]
+        has_block = any(isinstance(item, Block) for item in items)
+        if _must_stay(session, exchange) or (has_block and not with_blocks):
+            stretches.append([])
+            room = max_tokens
+            continue
+        tokens = sum(item.tokens for item in items)
+        if tokens > room:
+            stretches.append([])
+            room = max_tokens
+        stretches[-1] += items
+        room -= tokens
+    return [stretch for stretch in stretches if stretch]
+
+
+def locate(session: Session, ref: str) -> int:
+    """Where `ref` stands in the view. One that is not there is never moved to a neighbour."""
+    item = look_up(session, ref)
+    try:
+        return session.view.index(item)
+    except ValueError:
+        if isinstance(item, Block):
+            raise _stale_block(session, item) from None
+        raise _stale_message(session, item) from None
+
+
+def _must_stay(session: Session, exchange: Exchange) -> bool:
+    items = session.view[exchange.start : exchange.stop]
+    return is_unfinished(session.view, exchange) or any(is_protected(session, i) for i in items)
+
+
+def _stale_message(session: Session, message: Message) -> StaleRef:
+    ref, place = name_of(message), message.place
+    if block := session.hider(place):
+        return StaleRef(session.id, ref, "consumed", f"is folded into {block.id}", block.id)
+    if runs.contains(session.live, place) and not session.holds(message):
+        successor = name_of(session.message_at(place))
+        return StaleRef(session.id, ref, "edit-drift", "was rewritten by the host", successor)
+    use = _nearest(session, place)
+    records = session.archive.blocks()
+    if covering := [r.block.id for r in records if runs.contains(r.block.covers, place)]:
+        cause = f"has left the conversation, and {covering[-1]}, which covered it, is not shown"
+        return StaleRef(session.id, ref, "generation-replaced", cause, use)
+    return StaleRef(session.id, ref, "edit-drift", "was edited or removed, so it is retired", use)
+
+
+def _stale_block(session: Session, block: Block) -> StaleRef:
+    parents = {
+        child: record.block.id
+        for record in session.archive.blocks(("active", "distilled"))
+        for child in record.block.children
+    }
+    top = block.id
+    while top in parents:
+        top = parents.pop(top)
+    if top != block.id and top in session.blocks and top not in session.excluded:
+        return StaleRef(session.id, block.id, "consumed", f"is folded into {top}", top)
+    cause = "was swept" if block.id in session.excluded else "is no longer active"
+    return StaleRef(
+        session.id, block.id, "generation-replaced", cause, _nearest(session, block.anchor)
+    )
+
+
+def _nearest(session: Session, place: int) -> str | None:
+    """What now stands where `place` did: its edit if it has one, else the closest entry."""
+    rank = session.order.rank
+    retirement = session.archive.retirements(((place, place),)).get(place)
+    edited = retirement is not None and retirement.cause == "edited"
+    low = rank(retirement.followed) + 1 if retirement and edited else rank(place)
+    for item in session.view:
+        if rank(place_of(item)) >= low:
+            return name_of(item)
+    return name_of(session.view[-1]) if session.view else None

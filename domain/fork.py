@@ -1,0 +1,138 @@
+"""Forking: what a new session inherits of its parent's log, and how it is cut at a message."""
+
+from collections.abc import Iterable, Iterator
+
+from foldbook.domain import events, redaction
+from foldbook.domain.aggregate import Session
+from foldbook.domain.blocks import lifecycle
+from foldbook.domain.errors import Refused
+from foldbook.domain.events import Decision, Event, Stamped
+from foldbook.domain.messages import MESSAGES_PER_EVENT, whole_exchanges
+from foldbook.domain.positions import runs
+from foldbook.domain.positions.runs import Runs
+from foldbook.domain.refs import look_up, name_of
+from foldbook.domain.values import LEFT_BEHIND, Block, Digest, Message, Owner
+
+
+class Fork:
+    """The parent's events are copied, so that the fork stands on its own.
+
+    Whatever lies past a cut is copied as a placeholder with no text. Its number and its ref stay
+    taken, so every other event means in the fork what it meant in the parent.
+    """
+
+    def __init__(self, parent: Session, version: int, last_ref: str | None = None) -> None:
+        self._parent = parent
+        self._version = version
+        self._beyond = _places_beyond(parent, last_ref) if last_ref else ()
+        self._left_behind: set[str] = set()
+        self._named: set[tuple[Owner, Digest]] = set()
+
+    def inherited(self, log: Iterable[Stamped]) -> Iterator[Stamped]:
+        """The parent's log, as the fork has it."""
+        versions: dict[int, int] = {}  # from the parent's to the fork's
+        for version, stamped in enumerate(_merge_placeholders(self._trimmed(log)), 1):
+            versions[stamped.version] = version
+            event = stamped.event
+            self._named.update((owner, digest) for owner, digest in event.bodies() if digest)
+            if event.undoes:
+                event = event.model_copy(update={"undoes": versions.get(event.undoes)})
+            yield stamped._replace(version=version, event=event)
+
+    def begin(self, session: Session) -> Decision[None]:
+        """What follows the inherited events."""
+        yield events.SessionForked(parent=self._parent.id, fork_point=self._version)
+        yield from redaction.inherit(session, self._parent, sorted(self._named))
+        for block, _, _ in reversed(session.archive.blocks()):
+            if block.id in self._left_behind:
+                yield from lifecycle.deactivate(session, block.id, "left-behind")
+
+    def _trimmed(self, log: Iterable[Stamped]) -> Iterator[Stamped]:
+        for stamped in log:
+            event = self._trim(stamped.event) if self._beyond else stamped.event
+            if event == stamped.event:
+                yield stamped
+            elif event:  # its reason may speak of what was cut
+                yield stamped._replace(event=event, reason=None)
+
+    def _trim(self, event: Event) -> Event | None:
+        changes: dict[str, object]
+        match event:
+            case events.MessagesRecorded():
+                changes = {"messages": tuple(map(self._message, event.messages))}
+            case events.MessagesRestored():
+                places = runs.difference(event.places, self._beyond)
+                holders = {p: n for p, n in event.holders.items() if not self._is_beyond(p)}
+                if not places and not holders:
+                    return None
+                changes = {"places": places, "holders": holders}
+            case events.MessagesRetired() | events.MessagesPinned() | events.MessagesUnpinned():
+                if not (places := runs.difference(event.places, self._beyond)):
+                    return None
+                changes = {"places": places}
+            case events.BlockCommitted() | events.BlockReactivated():
+                changes = {"block": self._block(event.block)}
+            case events.BlockDeactivated():
+                changes = {
+                    "returns": tuple(map(self._block, event.returns)),
+                    "left_with": runs.difference(event.left_with, self._beyond),
+                }
+            case events.BodiesRedacted() | events.ContentErased():
+                return None  # they name stand-ins past the cut. `begin` restates the others.
+            case _:
+                return event
+        return event.model_copy(update=changes)
+
+    def _message(self, message: Message) -> Message:
+        if not self._is_beyond(message.place):
+            return message
+        where = (message.number, message.ref, message.before, message.replaces)
+        return Message(*where, LEFT_BEHIND, 0, "", None, "", (), (), None)
+
+    def _block(self, block: Block) -> Block:
+        if (
+            runs.intersection(block.covers, self._beyond)
+            or self._is_beyond(block.anchor)
+            or not self._left_behind.isdisjoint(block.children)
+        ):
+            self._left_behind.add(block.id)
+            return block.model_copy(update={"summary": None, "topic": None, "kept_text": None})
+        return block
+
+    def _is_beyond(self, place: int) -> bool:
+        return runs.contains(self._beyond, place)
+
+
+def _places_beyond(session: Session, ref: str) -> Runs:
+    """Every place, retired ones too, after `ref` and its exchange."""
+    item = look_up(session, ref)
+    if isinstance(item, Block):
+        last = runs.intersection(item.covers, session.live)
+    else:
+        last = whole_exchanges(session, [ref])
+    if not last:
+        raise Refused(f"{name_of(item)} is not in the conversation, so a fork cannot end there.")
+    cut = session.order.span(last)[1]
+    return runs.merged(session.order.arrange(((1, session.last_number),), cut))
+
+
+def _merge_placeholders(log: Iterable[Stamped]) -> Iterator[Stamped]:
+    """Turns that are wholly past the cut share events, so that a replay does not list each."""
+    held: Stamped | None = None
+    for stamped in log:
+        earlier, later = _placeholders_in(held), _placeholders_in(stamped)
+        if held and earlier and later and len(earlier) + len(later) <= MESSAGES_PER_EVENT:
+            held = held._replace(event=events.MessagesRecorded(messages=earlier + later))
+            continue
+        if held:
+            yield held
+        held = stamped
+    if held:
+        yield held
+
+
+def _placeholders_in(stamped: Stamped | None) -> tuple[Message, ...]:
+    if stamped and isinstance(stamped.event, events.MessagesRecorded):
+        messages = stamped.event.messages
+        return messages if all(message.role == LEFT_BEHIND for message in messages) else ()
+    return ()

@@ -1,0 +1,96 @@
+"""Adding messages to the conversation and taking them out of it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from foldbook.domain import refs
+from foldbook.domain.aggregate import Session
+from foldbook.domain.blocks.exchanges import around
+from foldbook.domain.blocks.lifecycle import detach_loose_blocks, settle
+from foldbook.domain.errors import InvalidInput
+from foldbook.domain.events import Decision, MessagesRecorded, MessagesRetired
+from foldbook.domain.positions import runs
+from foldbook.domain.positions.runs import Runs
+from foldbook.domain.values import Block, Draft, Message, RetireCause
+
+# Looking up one message reads the event that recorded it, so events stay small.
+MESSAGES_PER_EVENT = 256
+_EXCHANGE_WINDOW = 1024
+
+
+class Arrival(NamedTuple):
+    draft: Draft
+    before: int = 0
+    replaces: int = 0
+    ref: int = 0  # an import brings its own
+
+
+def record(session: Session, arrivals: Sequence[Arrival]) -> Decision[list[Message]]:
+    issued = iter(refs.issue(session, sum([not arrival.ref for arrival in arrivals])))
+    messages = [
+        Message(number, ref or next(issued), before, replaces, *draft)
+        for number, (draft, before, replaces, ref) in enumerate(arrivals, session.last_number + 1)
+    ]
+    for start in range(0, len(messages), MESSAGES_PER_EVENT):
+        yield MessagesRecorded(messages=tuple(messages[start : start + MESSAGES_PER_EVENT]))
+    return messages
+
+
+def append(session: Session, drafts: Sequence[Draft]) -> Decision[list[Message]]:
+    messages = yield from record(session, [Arrival(draft) for draft in drafts])
+    if answered := late_answers(session, messages):
+        yield from settle(session, answered=answered)
+    return messages
+
+
+def late_answers(session: Session, messages: Sequence[Message]) -> frozenset[str]:
+    """Calls that were folded away unanswered, and that `messages` now answer."""
+    waiting = {call for block in session.blocks.values() for call in block.open_calls}
+    if not waiting:
+        return frozenset()
+    visible = {c for item in session.view if isinstance(item, Message) for c, _ in item.calls}
+    return frozenset(call for m in messages for call in m.answers if call in waiting) - visible
+
+
+def retirement(session: Session, places: Runs, cause: RetireCause) -> MessagesRetired:
+    """The fact that `places` leave, with where they stood so that they can come back there."""
+    followed: dict[int, int] = {}
+    previous = 0
+    for first, last in session.order.arrange(session.live):
+        if previous != first - 1 and runs.contains(places, first):
+            followed[first] = previous
+        previous = last
+    return MessagesRetired(places=places, followed=followed, cause=cause)
+
+
+def retire(session: Session, places: Runs, cause: RetireCause = "manual") -> Decision[Runs]:
+    if places := runs.intersection(places, session.live):
+        yield retirement(session, places, cause)
+        yield from settle(session, taken_back=places, may_return=("edited",))
+    return places
+
+
+def clear(session: Session) -> Decision[None]:
+    conversation = yield from retire(session, session.live)
+    yield from detach_loose_blocks(session, conversation)
+
+
+def whole_exchanges(session: Session, names: Sequence[str]) -> Runs:
+    """The places of the named messages, with the calls and results that cannot stay behind."""
+    places: list[int] = []
+    for name in names:
+        message = refs.look_up(session, name)
+        if isinstance(message, Block):
+            raise InvalidInput(f"{message.id} is a block. Deactivate it, or name its messages.")
+        if session.is_live(message):
+            nearby = _live_neighbours(session, message.place)
+            index = nearby.index(message)
+            (exchange,) = around(nearby, index, index)
+            places += (member.place for member in nearby[exchange.start : exchange.stop])
+    return runs.of(places)
+
+
+def _live_neighbours(session: Session, place: int) -> list[Message]:
+    rank = session.order.rank(place)
+    low, high = max(0, rank - _EXCHANGE_WINDOW), rank + _EXCHANGE_WINDOW
+    return session.messages_at(session.order.arrange(session.live, low, high))

@@ -1,0 +1,1 @@
+"""Making the conversation equal to the history that a host has sent."""

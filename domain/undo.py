@@ -1,0 +1,102 @@
+"""Undo: a compensating event, or the reason why later events stand in its way."""
+
+from collections.abc import Iterable
+
+from foldbook.domain import events, refs
+from foldbook.domain.aggregate import Session
+from foldbook.domain.blocks import lifecycle, orphans
+from foldbook.domain.errors import Refused
+from foldbook.domain.events import Decision, Event, Stamped
+from foldbook.domain.positions import runs
+
+
+def is_deliberate(event: Event) -> bool:
+    """Whether somebody chose this, rather than a host's history or the ledger's own rules."""
+    match event:
+        case events.MessagesRetired() | events.BlockDeactivated():
+            return event.cause == "manual"
+        case events.BlockReactivated():
+            return event.manual
+        case events.BlockCommitted():
+            sent_by_the_host = event.block.adopted and event.block.hides
+            return event.block.origin is not None and not sent_by_the_host
+    return isinstance(
+        event,
+        events.OrphansExcluded | events.MessagesPinned | events.MessagesUnpinned,
+    )
+
+
+def last_deliberate(session: Session, newest_first: Iterable[Stamped]) -> int:
+    undone = set()
+    for stamped in newest_first:
+        if stamped.event.undoes:
+            undone.add(stamped.event.undoes)
+        elif isinstance(stamped.event, events.SessionForked):
+            break  # what came before, the parent did
+        elif stamped.is_imported:
+            continue  # its source decided that, and nobody here
+        elif is_deliberate(stamped.event) and stamped.version not in undone:
+            return stamped.version
+    raise Refused(f"session {session.id} has nothing to undo.")
+
+
+def undo(session: Session, target: Stamped, later: Iterable[Stamped]) -> Decision[None]:
+    version, event = target.version, target.event
+    recorded_since = 0
+    for stamped in later:
+        if stamped.event.undoes == version:
+            raise Refused(f"version {version} was already undone, at version {stamped.version}.")
+        if isinstance(stamped.event, events.MessagesRecorded):
+            recorded_since = recorded_since or stamped.version
+    before = session.version
+    try:
+        yield from _compensate(session, event, version, recorded_since)
+    except Refused as refusal:
+        raise Refused(f"version {version} cannot be undone: {refusal}") from None
+    if session.version == before:
+        raise Refused(f"version {version} cannot be undone: later events have reversed it.")
+
+
+def _compensate(session: Session, event: Event, version: int, recorded: int) -> Decision[None]:
+    match event:
+        case events.OrphansExcluded():
+            yield from orphans.restore(session, [f.block for f in event.findings], version)
+        case events.BlockCommitted() | events.BlockReactivated():
+            block = event.block
+            if block.id in session.blocks:
+                yield from lifecycle.deactivate(session, block.id, undoes=version)
+            elif session.record_of(block.id).state == "distilled":
+                rival = lifecycle.rival_of(session, block)
+                raise Refused(f"{rival.id if rival else 'another block'} is built on {block.id}.")
+        case events.BlockDeactivated():
+            yield from lifecycle.reactivate(session, event.block_id, undoes=version)
+        case events.MessagesRetired():
+            if recorded and event.cause in ("edited", "rewound", "compacted"):
+                raise Refused(f"the conversation went another way at version {recorded}.")
+            yield from _restore(session, event, version)
+        case events.MessagesPinned():
+            if places := runs.intersection(event.places, session.pins):
+                yield events.MessagesUnpinned(places=places, undoes=version)
+        case events.MessagesUnpinned():
+            for place in runs.numbers(event.places):
+                if hider := session.hider(place):
+                    raise Refused(f"{hider.id} has folded what it unpinned.")
+            if places := runs.difference(event.places, session.pins):
+                yield events.MessagesPinned(places=places, undoes=version)
+        case _:
+            raise Refused("it is not a sweep, fold, deactivation, retirement or pin.")
+
+
+def _restore(session: Session, event: events.MessagesRetired, version: int) -> Decision[None]:
+    places = runs.difference(event.places, session.live)
+    if not places:
+        return
+    if places != event.places:
+        raise Refused("some of its messages have come back since.")
+    for retirement in session.archive.retirements(places).values():
+        if retirement.version != version:
+            raise Refused(f"its messages were retired again at version {retirement.version}.")
+    if not refs.still_own_refs(session, session.messages_at(places)):
+        raise Refused("its refs have been issued to other messages.")
+    yield events.MessagesRestored(places=places, undoes=version)
+    yield from lifecycle.settle(session, arrived=places, may_return=("edited", "detached"))

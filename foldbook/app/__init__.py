@@ -1,0 +1,1 @@
+"""What the API does: commands, queries and maintenance, each inside a transaction."""

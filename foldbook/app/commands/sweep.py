@@ -1,0 +1,92 @@
+"""Sweeping sessions for orphans, and taking a sweep back."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from foldbook.app.commands.foreign_summaries import echoes_among
+from foldbook.app.progress import Progress, tracked
+from foldbook.app.queries.sessions import unreadable_sessions
+from foldbook.app.results import Problem, SweepFinding, SweepReport
+from foldbook.domain.blocks import orphans
+from foldbook.domain.errors import InvalidInput
+from foldbook.domain.refs import block_id_in
+from foldbook.domain.values import Finding
+from foldbook.projections.indexes import sweeps
+from foldbook.store import integrity, log
+from foldbook.store.database import SESSION_FAULTS
+from foldbook.store.open_session import Loaded
+from foldbook.store.repository import Repository
+from foldbook.store.unit_of_work import Work
+
+Verdicts = tuple[list[Finding], list[Finding]]
+
+
+def sweep(
+    repository: Repository,
+    session_id: str | None,
+    named: Sequence[str],
+    *,
+    fix: bool,
+    reason: str | None,
+    progress: Progress,
+) -> SweepReport:
+    if named and session_id is None:
+        raise InvalidInput("block ids belong to a session, so name the session too.")
+    named = list(map(block_id_in, named))
+    db = repository.db
+    report = SweepReport(dry_run=not fix, scanned=1)
+    candidates = [session_id or ""]
+    if session_id is None:
+        with db.reading():
+            report.scanned = len(log.session_ids(db))
+            candidates = sorted({*sweeps.sessions_with_suspects(db), *unreadable_sessions(db)})
+    for candidate in tracked(progress, "Sweeping", candidates):
+        try:
+            findings, chosen = repository.query(candidate, partial(_examine, named=named))
+            if fix and chosen:
+                exclude = partial(_exclude, named=named)
+                findings, chosen = repository.command(candidate, exclude, reason=reason)
+                report.swept += len(chosen)
+        except SESSION_FAULTS as error:
+            report.errors.append(Problem.of(candidate, error))
+            continue
+        report.findings += [
+            SweepFinding(candidate, **dict(finding), selected=finding in chosen)
+            for finding in findings
+        ]
+    return report
+
+
+def unsweep(work: Work, named: Sequence[str]) -> list[str]:
+    """Restores the named blocks, or else what is left of the last sweep."""
+    session = work.session
+    history = sweeps.history(work.loaded.db, session.id)
+    versions = {block: version for block, (swept, version) in history.items() if swept}
+    wanted = [session.record_of(block_id_in(name)).block.id for name in named]
+    if not named:
+        wanted = [b for b, version in versions.items() if version == max(versions.values())]
+    restored: list[str] = []
+    for version in sorted({versions[block] for block in wanted if block in versions}):
+        blocks = [block for block in wanted if versions.get(block) == version]
+        restored += work.run(orphans.restore(session, blocks, version))
+    return restored
+
+
+def exclude(work: Work, findings: Sequence[Finding]) -> None:
+    session = work.session
+    blocks = [session.record_of(finding.block).block for finding in findings]
+    echoes = echoes_among(work.loaded, blocks, session.messages_at(session.live))
+    work.run(orphans.exclude(findings, echoes))
+
+
+def _examine(loaded: Loaded, named: Sequence[str]) -> Verdicts:
+    findings, chosen = orphans.examine(loaded.session, named)
+    if chosen:
+        integrity.check(loaded.db, loaded.session.id)  # a verdict is only as good as its evidence
+    return findings, chosen
+
+
+def _exclude(work: Work, named: Sequence[str]) -> Verdicts:
+    findings, chosen = orphans.examine(work.session, named)
+    exclude(work, chosen)
+    return findings, chosen

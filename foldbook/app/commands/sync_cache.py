@@ -1,0 +1,132 @@
+"""Reads a host's history, reusing all that was read of the one it sent last."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from foldbook.domain.errors import InvalidInput
+from foldbook.domain.sync.alignment import shared_prefix
+from foldbook.domain.values import Draft
+from foldbook.formats.dialects import Dialect
+from foldbook.formats.message import Parcel, read_at
+
+_BYTES_PER_TOKEN = 4
+_BYTES_PER_MESSAGE = 800
+_NUMBERS = frozenset({int, float, bool})
+
+
+class History:
+    """A private copy of a history, with each message's draft."""
+
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+        self.drafts: list[Draft] = []
+        self.marked: dict[int, Parcel] = {}  # summaries, and messages with cache hints
+        self.revision = b""  # at which the conversation was equal to it
+        self.tokens = 0
+
+    @property
+    def size(self) -> int:
+        """Roughly how much memory this takes."""
+        return _BYTES_PER_TOKEN * self.tokens + _BYTES_PER_MESSAGE * len(self.values)
+
+
+class Reading:
+    """A new history, as the start of the last one and a tail."""
+
+    def __init__(self, messages: list[Any], last: History, dialect: Dialect) -> None:
+        self.parcels: dict[int, Parcel] = {}  # those that had to be read
+        self._messages = messages
+        self._dialect = dialect
+        self._last = last
+        self._shared = self._shared_start()
+        self._values: list[Any] = []
+        self._drafts: list[Draft] = []
+        self.marked = {index: p for index, p in last.marked.items() if index < self._shared}
+        self._read_tail()
+        resent = last.drafts[self._shared :]
+        self.extends_last = len(resent) <= len(self._drafts) and all(
+            (old.fingerprint, old.host_id) == (new.fingerprint, new.host_id)
+            for old, new in zip(resent, self._drafts, strict=False)
+        )
+
+    def parcel(self, index: int) -> Parcel:
+        if index not in self.parcels:
+            self.parcels[index] = read_message(index, self._messages[index], self._dialect)
+        return self.parcels[index]
+
+    def swap(self) -> History:
+        """Turns the last history into the new one, or back, without copying their shared start."""
+        last, shared = self._last, self._shared
+        last.values[shared:], self._values = self._values, last.values[shared:]
+        last.drafts[shared:], self._drafts = self._drafts, last.drafts[shared:]
+        last.tokens += sum(d.tokens for d in last.drafts[shared:])
+        last.tokens -= sum(d.tokens for d in self._drafts)
+        last.marked, self.marked = self.marked, last.marked
+        return last
+
+    def _shared_start(self) -> int:
+        values, count = self._last.values, len(self._last.values)
+        # Comparing whole lists is the fastest way, and a slice would touch every message twice.
+        values += self._messages[count:]
+        only_grew = values == self._messages
+        del values[count:]
+        return count if only_grew else shared_prefix(values, self._messages)
+
+    def _read_tail(self) -> None:
+        last, cursor = self._last, self._shared
+        positions: dict[str | None, int] | None = None
+        for index, message in enumerate(self._messages[cursor:], cursor):
+            if cursor < len(last.values) and message == last.values[cursor]:
+                value, draft = last.values[cursor], last.drafts[cursor]
+                marked = last.marked.get(cursor)
+                cursor += 1
+            else:
+                parcel = self.parcel(index)
+                value, draft = _with_exact_numbers(parcel.body.value()), parcel.draft
+                marked = parcel if parcel.summary_of or parcel.body.hints else None
+                if positions is None:
+                    remaining = range(len(last.drafts) - 1, self._shared - 1, -1)
+                    positions = {last.drafts[position].body: position for position in remaining}
+                cursor = positions.get(draft.body, cursor - 1) + 1
+            self._values.append(value)
+            self._drafts.append(draft)
+            if marked:
+                self.marked[index] = marked
+
+
+class _Exactly:
+    """A number or a truth value. Python has `1 == 1.0 == True`, where JSON has three values."""
+
+    __slots__ = ("_spelling",)
+
+    def __init__(self, value: float) -> None:
+        self._spelling = repr(value)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) in _NUMBERS and repr(other) == self._spelling
+
+
+def _with_exact_numbers(value: Any) -> Any:
+    """Changes a private copy, so that it equals only what would be stored the same."""
+    for key, inner in value.items() if type(value) is dict else enumerate(value):
+        if type(inner) in _NUMBERS:
+            value[key] = _Exactly(inner)
+        elif type(inner) is dict or type(inner) is list:
+            _with_exact_numbers(inner)
+    return value
+
+
+def read_message(index: int, message: object, dialect: Dialect) -> Parcel:
+    return read_at(f"message {index + 1}", message, dialect)
+
+
+def message_list(messages: object) -> list[Any]:
+    if isinstance(messages, list):
+        return messages
+    if isinstance(messages, Mapping | BaseModel):
+        return [messages]
+    if isinstance(messages, str | bytes) or not isinstance(messages, Iterable):
+        raise InvalidInput(f"messages come as a list of dicts, not as {type(messages).__name__}.")
+    return list(messages)

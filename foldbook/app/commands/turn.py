@@ -1,0 +1,181 @@
+"""A turn: appending messages, or syncing a whole history."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from foldbook.app.commands.foreign_summaries import adopt_copies, hide_echoes
+from foldbook.app.commands.start import describe
+from foldbook.app.commands.sync_cache import History, Reading, message_list, read_message
+from foldbook.app.view import View
+from foldbook.domain import messages as message_rules
+from foldbook.domain.aggregate import Session
+from foldbook.domain.errors import DialectMismatch
+from foldbook.domain.sync.history import Changes
+from foldbook.domain.sync.history import sync as sync_history
+from foldbook.domain.sync.restore import same_message
+from foldbook.domain.values import Block, Draft
+from foldbook.formats.body import Body
+from foldbook.formats.dialects import PLAIN, Dialect, named
+from foldbook.formats.fingerprint import fingerprint_of, strip_label
+from foldbook.formats.message import Parcel, TokenCounter, plain_text, read
+from foldbook.formats.summaries import is_copy
+from foldbook.store.repository import Repository
+from foldbook.store.unit_of_work import Work
+
+# The API allows four cache markers, of which the system prompt and the tools often take two.
+_FEWEST_HINTS, _MOST_HINTS = 2, 4
+
+
+class Turns:
+    """Messages are read before the session is locked, so that other writers wait less."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        session_id: str,
+        dialect: Dialect,
+        counter: TokenCounter | None,
+        *,
+        may_start: bool = False,
+    ) -> None:
+        self._repository = repository
+        self._id = session_id
+        self.dialect = dialect
+        self._counter = counter
+        self._may_start = may_start
+
+    def append(self, messages: object, *, labels: bool, system: object) -> View:
+        parcels = [read_message(i, m, self.dialect) for i, m in enumerate(message_list(messages))]
+
+        def act(work: Work) -> Changes:
+            self._agree_on_dialect(work, enumerate(parcels))
+            drafts = [work.keep_message(parcel, self._counter) for parcel in parcels]
+            recorded = work.run(message_rules.append(work.session, drafts))
+            adopt_copies(work, parcels, recorded, self._counter)
+            hide_echoes(work, recorded)
+            return Changes(recorded)
+
+        return self._take(act, labels, system)
+
+    def sync(self, messages: object, *, replace: bool, labels: bool, system: object) -> View:
+        slot = self._repository.slot(self._id)
+        with slot.lock:  # a thread that syncs meanwhile starts from nothing
+            history, slot.memo, slot.synced = slot.memo, None, True
+        history = history if isinstance(history, History) else History()
+        revision = b""
+
+        def act(work: Work) -> Changes:
+            nonlocal revision
+            vouched = reading.extends_last and history.revision == work.loaded.revision
+            changes = self._sync(work, reading, history, known if vouched else 0, replace)
+            revision = work.loaded.revision
+            return changes
+
+        try:
+            known = len(history.drafts)
+            reading = Reading(message_list(messages), history, self.dialect)
+            reading.swap()
+            try:
+                view = self._take(act, labels, system)
+            except BaseException:
+                reading.swap()
+                raise
+            history.revision = revision
+            return view
+        finally:
+            self._repository.remember(self._id, slot, history)
+
+    def _take(self, act: Callable[[Work], Changes], labels: bool, system: object) -> View:
+        instructions = None if system is None else Body.of(system)
+
+        def turn(work: Work) -> View:
+            changes = act(work)
+            if instructions:
+                _set_system(work, instructions)
+            work.finish()  # a resent secret is redacted here, before the view can show it
+            return View(work.loaded, work.session, labels=labels, changes=changes)
+
+        return self._repository.command(self._id, turn, may_start=self._may_start)
+
+    def _sync(
+        self, work: Work, reading: Reading, history: History, known: int, replace: bool
+    ) -> Changes:
+        self._agree_on_dialect(work, reading.parcels.items())
+        kept: list[Parcel] = []
+
+        def keep(index: int, leaving: Collection[int]) -> Draft:
+            parcel = _unlabelled(work.session, reading.parcel(index), leaving)
+            kept.append(parcel)
+            return work.keep_message(parcel, self._counter)
+
+        marked = history.marked.items()
+        summaries = _own_summaries(work, history.marked)
+        rule = sync_history(
+            work.session, history.drafts, keep, summaries=summaries, known=known, replace=replace
+        )
+        changes = work.run(rule)
+        adopt_copies(work, kept, changes.recorded, self._counter)
+        hide_echoes(work, changes.recorded + changes.restored)
+        if changes.recorded and (hints := sum(parcel.body.hints for _, parcel in marked)):
+            describe(work, cache_hints=min(_MOST_HINTS, max(_FEWEST_HINTS, hints)))
+        return changes
+
+    def _agree_on_dialect(self, work: Work, parcels: Iterable[tuple[int, Parcel]]) -> None:
+        stored = work.session.profile.dialect
+        dialect = self.dialect if self.dialect is not PLAIN else named(stored)
+        for index, parcel in parcels:
+            if parcel.dialect is not dialect and parcel.dialect is not PLAIN:
+                if dialect is not PLAIN:
+                    found, subject = parcel.dialect.name, f"message {index + 1}"
+                    raise DialectMismatch(self._id, dialect.name, found, subject)
+                dialect = parcel.dialect
+        name = None if dialect is PLAIN else dialect.name
+        if name != stored or not work.session.version:
+            describe(work, dialect=name)
+        if stored:
+            self.dialect = dialect
+
+
+def _unlabelled(session: Session, parcel: Parcel, leaving: Collection[int]) -> Parcel:
+    """Takes off a label that we put on. One that a model or a person wrote is their text."""
+
+    def is_ours(ref: int) -> bool:
+        if ref in leaving:  # this is its edit
+            return True
+        number = session.archive.number_of(ref)
+        labelled = session.archive.messages([number] if number else [])
+        return any(same_message(session, message, parcel.draft) for message in labelled)
+
+    if b"[ref:m" in parcel.body.raw and strip_label(value := parcel.body.value(), is_ours):
+        return read(value, parcel.dialect)
+    return parcel
+
+
+def _set_system(work: Work, system: Body) -> None:
+    # A host that stores what we gave it sends back the redacted form.
+    current = work.session.profile.system or ""
+    if system.digest not in (current, work.session.redactions.get(current)):
+        describe(work, system=work.keep(system, fingerprint_of(system.value())))
+
+
+def _own_summaries(work: Work, parcels: Mapping[int, Parcel]) -> dict[int, Block]:
+    """The positions that hold the session's own summaries. A second copy is a quotation."""
+    first_copies: dict[str, tuple[int, Block]] = {}
+    for index in sorted(parcels):
+        if block := _own_summary(work, parcels[index]):
+            first_copies.setdefault(block.id, (index, block))
+    return dict(first_copies.values())
+
+
+def _own_summary(work: Work, parcel: Parcel) -> Block | None:
+    """The block, in whatever state, if this is the summary that the view showed for it."""
+    session = work.session
+    record = session.archive.block(parcel.summary_of) if parcel.summary_of else None
+    if not record or not record.block.summary:
+        return None
+    if parcel.draft.role == "assistant" and record.block.role != "assistant":
+        return None  # a reply that quotes it
+    ours, theirs = record.block.summary.fingerprint, parcel.draft.fingerprint
+    if session.identity(ours) == session.identity(theirs):
+        return record.block
+    text = plain_text(parcel.body.value(), parcel.dialect)  # a host may trim white space
+    return record.block if is_copy(text, *work.loaded.texts_of([record.block])) else None

@@ -1,0 +1,169 @@
+"""Erases a leaked secret from every body. The events stay as they are, so the chain holds."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from foldbook.app.maintenance.reclaim import reclaim
+from foldbook.app.results import Occurrence, Problem, RedactReport
+from foldbook.domain.errors import InvalidInput
+from foldbook.domain.refs import name_of_owner
+from foldbook.domain.values import Digest, Secret
+from foldbook.formats import escapes, secrets
+from foldbook.formats.body import Body
+from foldbook.formats.escapes import Span
+from foldbook.formats.scrubbing import MARK, Finder, holds, holds_in_an_id, without
+from foldbook.store import bodies, holdings, log, mapper, redactions
+from foldbook.store.database import SESSION_FAULTS, Database
+from foldbook.store.redactions import Swap
+from foldbook.store.repository import Repository
+from foldbook.store.unit_of_work import Work
+
+_SHORTEST_SECRET = 4
+
+
+@dataclass
+class _Plan:
+    """What a scan of every stored body has found."""
+
+    swaps: dict[Digest, Swap] = field(default_factory=dict)
+    packs: set[int] = field(default_factory=set)
+    in_ids: set[Digest] = field(default_factory=set)  # bodies that keep it, in an id of their own
+
+
+def redact_text(
+    repository: Repository, secret: str, *, fix: bool, reason: str | None
+) -> RedactReport:
+    if not isinstance(secret, str) or len(secret.strip()) < _SHORTEST_SECRET or secret in MARK:
+        raise InvalidInput(
+            f"a secret has at least {_SHORTEST_SECRET} characters, and is not {MARK}."
+        )
+    if reason and secret in reason:
+        raise InvalidInput("the reason holds the secret, and a reason cannot be erased.")
+    secret = secret.replace("\r\n", "\n")
+    pattern = re.compile(re.escape(secret))
+    piece = escapes.verbatim_pieces(secret)[0].encode()
+
+    def find(text: str) -> Iterator[Span]:
+        return (match.span() for match in pattern.finditer(text))
+
+    def may_hold(data: bytes) -> bool:
+        return piece in data or escapes.ESCAPED_LETTER in data
+
+    db = repository.db
+    with db.writing() if fix else db.reading():
+        plan = _scan(db, find, may_hold)
+        report = RedactReport(dry_run=not fix, bodies=len(plan.swaps))
+        _report_ids(db, plan, secret, report)
+        _apply(repository, plan, [_remembered(db, secret)] if fix else [], report, reason)
+    if fix:
+        repository.forget()
+        report.warnings = reclaim(db)
+    return report
+
+
+def carry_over(repository: Repository, session_ids: Sequence[str]) -> list[Problem]:
+    """Makes the redactions of sessions that came from an export hold in this ledger too."""
+    db = repository.db
+    with db.reading():
+        sessions = [repository.load(session_id).session for session_id in session_ids]
+    sessions = [session for session in sessions if session.redactions or session.erasures]
+    if not sessions:
+        return []
+    report = RedactReport(dry_run=False, bodies=0)
+    with db.writing():
+        known = list({secret for session in sessions for secret in session.secrets})
+        plan = _scan(db, secrets.Watchlist(known).find, bool) if known else _Plan()
+        for session in sessions:
+            _add_known_swaps(db, plan, session.redactions)
+        _apply(repository, plan, known, report, None)
+        for session in sessions:
+            redactions.ban_as_format_1_did(db, session)
+        erased = {d for s in sessions for erasure in s.erasures.values() for d in erasure.bodies}
+        stored = {body.digest for body in bodies.read(db, list(erased))}
+        if garbage := holdings.unneeded(db, stored, log.session_ids(db)):
+            holdings.destroy(db, garbage)
+    repository.forget()
+    left = reclaim(db) if plan.swaps or garbage else []
+    return report.errors + list(map(Problem, left))
+
+
+def _scan(db: Database, find: Finder, may_hold: Callable[[bytes], bool]) -> _Plan:
+    plan = _Plan()
+    for pack, data in bodies.packs(db):
+        for raw in filter(may_hold, data.split(b"\n") if may_hold(data) else ()):
+            body = Body(raw)
+            try:
+                value = body.value()
+            except ValueError:  # it is damaged, and goes as its pack is compacted
+                if holds(raw.decode(errors="replace"), find):
+                    plan.packs.add(pack)
+                continue
+            clean = without(value, find)
+            if clean != value:
+                plan.packs.add(pack)
+                plan.swaps[body.digest] = Swap(body, Body.of(clean))
+            if holds_in_an_id(clean, find):
+                plan.in_ids.add(body.digest)
+    return plan
+
+
+def _add_known_swaps(db: Database, plan: _Plan, stand_ins: dict[Digest, Digest]) -> None:
+    """Bodies that this ledger still has, and that an export has stand-ins for."""
+    olds = bodies.get(db, [old for old in stand_ins if old not in plan.swaps])
+    news = bodies.get(db, [stand_ins[old] for old in olds])
+    for digest, old in olds.items():
+        if stand_ins[digest] in news:
+            plan.swaps[digest] = Swap(old, news[stand_ins[digest]])
+    plan.packs |= holdings.packs_with(db, olds.values())
+
+
+def _remembered(db: Database, text: str) -> Secret:
+    same = (secret for secret in redactions.known_secrets(db) if secrets.is_secret(text, secret))
+    return next(same, None) or secrets.remembered(text)
+
+
+def _apply(
+    repository: Repository,
+    plan: _Plan,
+    found: Collection[Secret],
+    report: RedactReport,
+    reason: str | None,
+) -> None:
+    db, fix = repository.db, not report.dry_run
+    for session_id in log.session_ids(db) if plan.swaps else ():
+        held = plan.swaps.keys() & log.digests(db, session_id)
+        if not held:
+            continue
+        try:
+            loaded = repository.load(session_id)
+            owners = {owner: d for owner, d in holdings.shown_bodies(loaded) if d in held}
+            names = dict.fromkeys(name_of_owner(loaded.session, owner) for owner in owners)
+            report.found += [Occurrence(session_id, name) for name in names]
+            if fix and owners:
+                swaps = [plan.swaps[digest] for digest in sorted(held)]
+                work = Work(loaded, repository.clock(), repository.actor, reason)
+                for swap in swaps:
+                    work.keep(swap.new)
+                work.run(redactions.record(loaded.session, swaps, found))
+                work.finish()
+        except SESSION_FAULTS as error:
+            # A leak is worse than more damage, so its bodies are erased all the same.
+            report.errors.append(Problem.of(session_id, error))
+    if fix:
+        bodies.replace(db, {digest: swap.new.digest for digest, swap in plan.swaps.items()})
+        bodies.compact(db, plan.packs)
+
+
+def _report_ids(db: Database, plan: _Plan, secret: str, report: RedactReport) -> None:
+    """Says where the secret stays: in an event, or in an id that a message has to keep."""
+    spelled = Body.of(secret).raw[1:-1]
+    for session_id in log.session_ids(db):
+        for version, state in log.states(db, session_id):
+            if spelled in state or not plan.in_ids.isdisjoint(mapper.strings_in(state)):
+                message = (
+                    f"session {session_id} has that text in an id, a name or a reason, at version "
+                    f"{version}. Only removing the session erases those."
+                )
+                report.errors.append(Problem(message, session_id, version))
+                break

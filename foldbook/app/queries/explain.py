@@ -1,0 +1,71 @@
+"""The whole life of one message or block."""
+
+from collections.abc import Callable
+
+from foldbook.app.queries.describe import block_info, covered_messages, message_infos
+from foldbook.app.queries.timeline import moves
+from foldbook.app.results import Explanation, SweepFinding
+from foldbook.domain import events
+from foldbook.domain.blocks import orphans
+from foldbook.domain.events import Event
+from foldbook.domain.positions import runs
+from foldbook.domain.refs import look_up, name_of
+from foldbook.domain.values import Block, Item, Message, owner_of
+from foldbook.store.open_session import Loaded
+from foldbook.store.repository import Repository
+
+
+def explain(repository: Repository, session_id: str, ref: str) -> Explanation:
+    def describe(loaded: Loaded) -> tuple[Explanation, Callable[[Event], bool]]:
+        session = loaded.session
+        item = look_up(session, ref)
+        explanation = Explanation(name_of(item), None, None, [], None, [])
+        if isinstance(item, Block):
+            explanation.block = block_info(loaded, item, session.record_of(item.id).state)
+            explanation.originals = message_infos(loaded, covered_messages(session, item))
+            if not item.hides or any(m.status == "absent" for m in explanation.originals):
+                explanation.kept_text = loaded.kept_text_of(item)
+            (finding,) = orphans.judge(session, [item])
+            if finding.verdict != "native":
+                swept = item.id in session.excluded
+                explanation.verdict = SweepFinding(session.id, **dict(finding), selected=swept)
+            blocks = {item.id}
+        else:
+            (explanation.message,) = message_infos(loaded, [item])
+            records = session.archive.blocks()
+            blocks = {r.block.id for r in records if runs.contains(r.block.covers, item.place)}
+        return explanation, lambda event: _concerns(event, item, blocks)
+
+    explanation, wanted = repository.query(session_id, describe)
+    explanation.events = [move.step for move in moves(repository, session_id, wanted=wanted)]
+    return explanation
+
+
+def _concerns(event: Event, item: Item, blocks: set[str]) -> bool:
+    """Whether `event` is about `item`, or about one of `blocks`."""
+    place = item.place if isinstance(item, Message) else -1
+    match event:
+        case events.MessagesRecorded():
+            return any(message.place == place for message in event.messages)
+        case events.MessagesRetired() | events.MessagesPinned() | events.MessagesUnpinned():
+            return runs.contains(event.places, place)
+        case events.MessagesRestored():
+            return runs.contains(event.places, place) or place in event.holders
+        case events.BlockCommitted():
+            return not blocks.isdisjoint((event.block.id, *event.block.children))
+        case events.BlockDeactivated():
+            return not blocks.isdisjoint((event.block_id, *(b.id for b in event.returns)))
+        case events.BlockReactivated():
+            return not blocks.isdisjoint((event.block.id, *event.absorbs))
+        case events.OrphansExcluded() | events.EchoesHidden():
+            # Whatever hides it as a copy concerns it from here on.
+            blocks.update(b for b, places in event.echoes.items() if runs.contains(places, place))
+            swept = event.findings if isinstance(event, events.OrphansExcluded) else ()
+            return not blocks.isdisjoint((*event.echoes, *(finding.block for finding in swept)))
+        case events.OrphansRestored():
+            return not blocks.isdisjoint(event.block_ids)
+        case events.BodiesRedacted():
+            return item.body in event.digests
+        case events.ContentErased():
+            return owner_of(item) in event.erasures
+    return False

@@ -1,0 +1,47 @@
+"""A conversation as Markdown."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from foldbook.app.queries.describe import speaker
+from foldbook.domain.refs import name_of
+from foldbook.domain.values import Item
+from foldbook.store.open_session import Loaded
+from foldbook.store.repository import Repository
+
+_ITEMS_PER_READ = 512
+_BACKTICKS = re.compile("```+")
+
+
+def transcript(repository: Repository, session_id: str, *, full: bool) -> Iterator[str]:
+    def outline(loaded: Loaded) -> tuple[str, list[Item]]:
+        session = loaded.session
+        heading = f"# {_escaped(loaded.title or session_id)}\n\n"
+        heading += f"Session {_escaped(session_id)}, version {session.version}, "
+        if not full:
+            return f"{heading}as the model sees it.\n", session.view.copy()
+        # A summary stays where the ledger has no originals to show instead.
+        lone = [block for block in session.shown_blocks if not block.hides and block.summary]
+        return f"{heading}with nothing folded.\n", session.items(session.live, lone)
+
+    heading, items = repository.query(session_id, outline)
+    yield heading
+    for start in range(0, len(items), _ITEMS_PER_READ):
+        batch = items[start : start + _ITEMS_PER_READ]
+        yield repository.query(session_id, partial(_sections, batch))
+
+
+def _sections(items: list[Item], loaded: Loaded) -> str:
+    sections = []
+    for item, text in zip(items, loaded.texts_of(items), strict=True):
+        # Fenced, so that nothing in a conversation is read as markup or loads an image.
+        fence = "`" * (1 + max(map(len, _BACKTICKS.findall(text)), default=2))
+        sections.append(
+            f"\n## {_escaped(f'{name_of(item)} {speaker(item)}')}\n\n{fence}text\n{text}\n{fence}\n"
+        )
+    return "".join(sections)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>&#!|~])", r"\\\1", " ".join(text.split()))

@@ -1,0 +1,49 @@
+"""What the model may look up again: its own conversation, and never what was taken back."""
+
+from foldbook.app.queries import describe, search
+from foldbook.app.results import BlockInfo, Hit, MessageInfo
+from foldbook.domain.blocks import orphans
+from foldbook.domain.continuity import Continuity
+from foldbook.domain.errors import Refused
+from foldbook.domain.refs import look_up, name_of, parse
+from foldbook.domain.values import Block, Item, Message
+from foldbook.store.open_session import Loaded
+from foldbook.store.repository import Repository
+
+
+def find(repository: Repository, session_id: str, text: str) -> list[Hit]:
+    """Hits outside the view. What is in it the model already has, the call that asks included."""
+    found = search.search(repository, text, session_id, regex=False, limit=None, only=_recallable)
+    return [hit for hit in found if hit.status in ("folded", "retired")]
+
+
+def originals(loaded: Loaded, ref: str) -> list[MessageInfo | BlockInfo | str]:
+    """A message, what a block directly stands for, or else the text that its source kept."""
+    session = loaded.session
+    name = parse(ref)
+    item = session.record_of(name).block if isinstance(name, str) else look_up(session, ref)
+    if name_of(item) in session.excluded:
+        raise Refused(f"{name_of(item)} was swept, because it belongs to another conversation.")
+    continuity = Continuity(session)
+    if not continuity.may_recall(item):
+        raise Refused(f"{name_of(item)} is no longer part of this conversation.")
+    if isinstance(item, Message):
+        return [*describe.message_infos(loaded, [item] if item.body else [])]
+    members = [m for m in describe.members_of(session, item) if m.body]
+    if members := list(filter(continuity.may_recall, members)):
+        return [*describe.infos(loaded, members)]
+    kept_text = loaded.kept_text_of(item)
+    return [kept_text] if kept_text and _may_be_our_own(loaded, item) else []
+
+
+def _recallable(loaded: Loaded, items: list[Item]) -> list[bool]:
+    continuity = Continuity(loaded.session)
+    return [
+        continuity.may_recall(item) and (isinstance(item, Message) or _may_be_our_own(loaded, item))
+        for item in items
+    ]
+
+
+def _may_be_our_own(loaded: Loaded, block: Block) -> bool:
+    (finding,) = orphans.judge(loaded.session, [block])
+    return finding.verdict in ("native", "unprovable") or block.vouched

@@ -1,0 +1,34 @@
+"""Message shapes: the three wire dialects, and those of the tools that Foldbook imports from."""
+
+from foldbook.domain.errors import InvalidInput
+from foldbook.formats.dialects.anthropic import Anthropic
+from foldbook.formats.dialects.base import Dialect, Json
+from foldbook.formats.dialects.hosts import BillionContext, Opencode, Pi
+from foldbook.formats.dialects.openai_chat import OpenAIChat
+from foldbook.formats.dialects.openai_responses import OpenAIResponses
+
+__all__ = ["PLAIN", "WIRE", "Dialect", "Json", "named", "recognise"]
+
+PLAIN = Dialect()
+WIRE = (OpenAIChat(), Anthropic(), OpenAIResponses())
+_BY_NAME = {dialect.name: dialect for dialect in (*WIRE, BillionContext(), Pi(), Opencode())}
+
+
+def named(name: str | None) -> Dialect:
+    if name is None:
+        return PLAIN
+    if not isinstance(name, str) or name not in _BY_NAME:
+        choices = ", ".join(dialect.name for dialect in WIRE)
+        raise InvalidInput(f"there is no dialect {name!r}. Choose one of {choices}.")
+    return _BY_NAME[name]
+
+
+def recognise(message: Json, expected: Dialect) -> Dialect:
+    """The wire dialect that alone has this shape. Plain text fits whichever is expected."""
+    if len(message) == 2 and type(message.get("content")) is str and "role" in message:
+        return expected
+    if (expected is PLAIN or expected in WIRE) and not expected.claims(message):
+        for dialect in WIRE:
+            if dialect is not expected and dialect.claims(message):
+                return dialect
+    return expected

@@ -1,0 +1,150 @@
+"""Reads a host's message into what the rules need, and into text for people."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from foldbook.domain.errors import InvalidInput, LimitExceeded
+from foldbook.domain.refs import cited_in
+from foldbook.domain.values import Draft, Kind, Summary
+from foldbook.formats import dialects
+from foldbook.formats.body import Body, encoded
+from foldbook.formats.dialects.base import Dialect, Json, Part
+from foldbook.formats.fingerprint import fingerprint
+from foldbook.formats.summaries import summarised_block
+
+TokenCounter = Callable[[Json], int]
+
+MAX_ID_LENGTH = 1024
+
+_TITLE_LENGTH = 80
+_MESSAGE_TOKENS = 4
+_MEDIA_TOKENS = 1000  # about what the large providers charge for a screenshot
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+class Parcel(NamedTuple):
+    """A message that has been read but not yet recorded."""
+
+    draft: Draft
+    body: Body
+    dialect: Dialect
+    summary_of: str | None  # the block that its heading names
+
+
+def read(message: object, expected: Dialect) -> Parcel:
+    """Reads a message in the `expected` dialect, unless it shows itself to be in another."""
+    body, value = encoded(message)
+    if type(value) is not dict:
+        raise InvalidInput(f"it is {type(message).__name__}, where a JSON object belongs")
+    dialect = dialects.recognise(value, expected)
+    role = dialect.role(value)
+    if not role or type(value.get("role", "")) is not str:
+        raise InvalidInput('it has no "role"')
+    parts = dialect.parts(value)
+    calls, answers = [], []
+    output: Kind | None = "result"  # for as long as it holds nothing but tool output
+    for kind, _, call_id, tool in parts:
+        if kind == "result" or kind == "failure":
+            answers.append(name(call_id))
+            output = output and ("failure" if kind == "failure" else output)
+        elif kind != "media":
+            output = None
+            if kind == "call":
+                calls.append((name(call_id), name(tool)))
+    host_id = value.get("id")
+    draft = Draft(
+        name(role),
+        estimate_tokens(parts),
+        fingerprint(value),
+        body.digest,
+        output if answers and output else dialect.reply_kind(parts) if role == "assistant" else "",
+        tuple(calls),
+        tuple(answers),
+        name(host_id) if host_id and type(host_id) is str else None,
+    )
+    is_text = parts and parts[0].kind == "text" and not calls
+    return Parcel(draft, body, dialect, summarised_block(parts[0].text) if is_text else None)
+
+
+def read_at(place: str, message: object, expected: Dialect) -> Parcel:
+    """Like `read`, with the message's place in any error."""
+    try:
+        return read(message, expected)
+    except InvalidInput as error:
+        raise type(error)(f"{place} cannot be recorded: {error}.") from None
+
+
+def name(text: str) -> str:
+    """An id from a host, in a form that both databases can store."""
+    if len(text) > MAX_ID_LENGTH:
+        raise LimitExceeded(f"it has an id longer than {MAX_ID_LENGTH} characters")
+    return text if text.isprintable() else _UNSTORABLE.sub(lambda m: ascii(m[0])[1:-1], text)
+
+
+def estimate_tokens(parts: list[Part]) -> int:
+    """Four ASCII characters make a token, as does one of a script such as Chinese."""
+    quarters = 0
+    for kind, text, _, tool in parts:
+        if kind == "media":
+            quarters += 4 * _MEDIA_TOKENS
+        elif text.isascii():
+            quarters += len(text) + len(tool)
+        else:
+            extra_bytes = len(text.encode("utf-8", "surrogatepass")) - len(text)
+            quarters += len(text) + len(tool) + extra_bytes * 3 // 2
+    return _MESSAGE_TOKENS + (quarters + 3) // 4
+
+
+def counted(parcel: Parcel, counter: TokenCounter | None) -> Draft:
+    if counter is None:
+        return parcel.draft
+    tokens = counter(parcel.body.value())
+    if not isinstance(tokens, int) or not 0 <= tokens < 2**40:
+        raise InvalidInput(f"count_tokens gave {tokens!r:.40}, where a number of tokens belongs.")
+    return parcel.draft._replace(tokens=int(tokens))
+
+
+def as_summary(parcel: Parcel, counter: TokenCounter | None = None) -> Summary:
+    draft = counted(parcel, counter)
+    return Summary(
+        body=parcel.body.digest,
+        role=draft.role,
+        tokens=draft.tokens,
+        fingerprint=draft.fingerprint,
+        cites=cited_in(plain_text(parcel.body.value(), parcel.dialect)),
+    )
+
+
+def plain_text(message: Json, dialect: Dialect) -> str:
+    """A message as a person reads it, and as search sees it."""
+    lines = []
+    for kind, text, _, tool in dialect.parts(message):
+        if kind == "call":
+            lines.append(f"{tool}({_unescaped(text)})")
+        elif kind == "reasoning":
+            lines.append(f"(thinking) {text}".rstrip())
+        elif kind != "opaque" and text:
+            lines.append(text)
+    return "\n".join(lines)
+
+
+def opening(text: str, length: int) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text[: 20 * length].split())
+    return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
+def title_in(body: Body, dialect: Dialect) -> str:
+    """A title is some text, or the message that a session is known by."""
+    value = body.value()
+    return opening(plain_text(value, dialect), _TITLE_LENGTH) if type(value) is dict else str(value)
+
+
+def _unescaped(arguments: str) -> str:
+    if "\\u" in arguments:
+        with suppress(ValueError, RecursionError):
+            return json.dumps(json.loads(arguments), ensure_ascii=False)
+    return arguments

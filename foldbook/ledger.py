@@ -1,0 +1,319 @@
+"""The ledger: where sessions are kept, and what is done across them."""
+
+import io
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import IO, Any, Self
+
+from foldbook.app.arguments import (
+    as_list,
+    check_function,
+    check_switches,
+    checked,
+    checked_id,
+    checked_name,
+    checked_path,
+    checked_reason,
+    to_microseconds,
+)
+from foldbook.app.commands import start, sweep
+from foldbook.app.commands.turn import Turns
+from foldbook.app.maintenance import erase, export, rebuild, redact, remove, verify
+from foldbook.app.progress import Progress, no_progress
+from foldbook.app.queries import search, sessions
+from foldbook.app.results import (
+    Hits,
+    ImportReport,
+    RebuildReport,
+    RedactReport,
+    RemoveReport,
+    SessionInfo,
+    SweepReport,
+    VerifyReport,
+    WriteBackReport,
+)
+from foldbook.app.view import View
+from foldbook.domain.errors import InvalidInput, UnknownSession
+from foldbook.domain.events import IMPORT_ACTOR
+from foldbook.domain.values import Profile
+from foldbook.formats import dialects, files, request_body
+from foldbook.formats.message import TokenCounter
+from foldbook.session import Session
+from foldbook.store import schema
+from foldbook.store.repository import Repository
+from foldbook.store.unit_of_work import Work
+
+PathLike = str | os.PathLike[str]
+
+
+class Ledger:
+    """Opens a SQLite file or a `postgresql://` URL. Threads and processes may share one.
+
+    `actor` is recorded with each event. `count_tokens` gets a message and replaces the built-in
+    estimate. `progress` is told about long work. With `create=False`, a missing ledger is an error.
+    """
+
+    def __init__(
+        self,
+        location: PathLike,
+        *,
+        create: bool = True,
+        actor: str = "api",
+        count_tokens: TokenCounter | None = None,
+        clock: Callable[[], datetime] | None = None,
+        progress: Progress = no_progress,
+    ) -> None:
+        if checked_name("an actor", actor).startswith(IMPORT_ACTOR):
+            raise InvalidInput(f"an actor that begins with {IMPORT_ACTOR!r} is an import's own.")
+        check_switches(create=create)
+        check_function("count_tokens", count_tokens, optional=True)
+        check_function("clock", clock, optional=True)
+        check_function("progress", progress)
+        self._db = schema.connect(location, create=create)
+        self._counter = count_tokens
+        self._progress = progress
+        try:
+            rebuild.upgrade(self._db, progress)
+        except BaseException:
+            self._db.close()
+            raise
+        now = (lambda: to_microseconds(clock())) if clock else (lambda: time.time_ns() // 1000)
+        self._repository = Repository(self._db, now, actor)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Ledger({self.location!r})"
+
+    @property
+    def location(self) -> str:
+        """The path or URL, without its password."""
+        return self._db.location
+
+    def close(self) -> None:
+        self._db.close()
+        self._repository.forget()
+
+    # Sessions
+
+    def session(
+        self,
+        session_id: str,
+        *,
+        dialect: str | None = None,
+        title: str | None = None,
+        protected_tools: Iterable[str] | None = None,
+        ref_capacity: int | None = None,
+        parent: str | None = None,
+    ) -> Session:
+        """Opens a session, or starts it. Settings that are left out stay as they are."""
+        settings = start.checked_settings(dialect, protected_tools, ref_capacity, parent)
+        if not isinstance(title, str | None):
+            raise InvalidInput(f"a title is some text, not {title!r:.40}.")
+        with suppress(UnknownSession):
+            profile = self._repository.query(checked_id(session_id), start.profile_of)
+            if start.is_described(profile, title, settings):
+                return self._handle(session_id, profile)
+
+        def act(work: Work) -> Profile:
+            start.describe(work, title=work.keep_text(title), **settings)
+            return work.session.profile
+
+        return self._handle(session_id, self._repository.command(session_id, act, may_start=True))
+
+    def find(self, name: str) -> Session:
+        """Opens an existing session by its id, or by a prefix that only it has."""
+        session_id = self.resolve(name)
+        return self._handle(session_id, self._repository.query(session_id, start.profile_of))
+
+    def resolve(self, name: str) -> str:
+        """The id that `name` means: itself, or the only one that begins with it."""
+        return sessions.resolve(self._db, checked_id(name))
+
+    def sessions(self) -> list[SessionInfo]:
+        """Every session, most recently active first."""
+        return sessions.sessions(self._repository)
+
+    def record(
+        self,
+        session_id: str,
+        request: Any,
+        *,
+        dialect: str | None = None,
+        replace: bool = False,
+        append: bool = False,
+    ) -> View:
+        """Syncs a request body or message list, starting the session only if it is accepted.
+
+        `request` is parsed JSON, a binary stream or a path.
+        """
+        check_switches(replace=replace, append=append)
+        messages, system, continues = request_body.request_from(request)
+        if continues and not append:
+            raise InvalidInput(
+                "the request continues a response that the provider has stored, so it holds only "
+                "the new items. Append it instead."
+            )
+        expected = dialects.named(dialect)
+        turns = Turns(
+            self._repository, checked_id(session_id), expected, self._counter, may_start=True
+        )
+        if append:
+            return turns.append(messages, labels=False, system=system)
+        return turns.sync(messages, replace=replace, labels=False, system=system)
+
+    def search(
+        self,
+        text: str,
+        session_id: str | None = None,
+        *,
+        regex: bool = False,
+        limit: int | None = None,
+    ) -> Hits:
+        """Finds text, ignoring case, in any message or summary: live, folded or retired."""
+        check_switches(regex=regex)
+        session_id = self._existing(session_id)
+        return search.search(self._repository, text, session_id, regex=regex, limit=limit)
+
+    # Sweeping
+
+    def sweep(
+        self,
+        session_id: str | None = None,
+        *,
+        fix: bool = False,
+        blocks: Iterable[str] = (),
+        reason: str | None = None,
+    ) -> SweepReport:
+        """Judges blocks of uncertain origin. `fix` excludes the foreign ones, or else `blocks`."""
+        check_switches(fix=fix)
+        return sweep.sweep(
+            self._repository,
+            self._existing(session_id),
+            as_list(blocks),
+            fix=fix,
+            reason=checked_reason(reason),
+            progress=self._progress,
+        )
+
+    def unsweep(
+        self, session_id: str, blocks: Iterable[str] = (), *, reason: str | None = None
+    ) -> list[str]:
+        """Takes back the last sweep, or restores `blocks`. Returns the ids restored."""
+        named = as_list(blocks)
+        return self._repository.command(
+            checked_id(session_id),
+            lambda work: sweep.unsweep(work, named),
+            reason=checked_reason(reason),
+        )
+
+    def write_back(self, path: PathLike, *, fix: bool = False) -> WriteBackReport:
+        """Hands this ledger's sweeps and unsweeps to billion-context's `index.db`."""
+        from foldbook.hosts.billion_context.write_back import write_back
+
+        check_switches(fix=fix)
+        return write_back(self._repository, checked_path(path), fix=fix)
+
+    # Upkeep
+
+    def import_paths(self, *paths: PathLike) -> ImportReport:
+        """Imports files and folders, recognising their format. Sources are only read."""
+        from foldbook.hosts import import_paths  # most programs never need them
+
+        report = import_paths(self._repository, list(map(checked_path, paths)), self._progress)
+        restored = [s.id for s in report.sessions if s.source == "foldbook"]
+        report.errors += redact.carry_over(self._repository, restored)
+        return report
+
+    def export(self, to: PathLike | IO[str], sessions: Iterable[str] = ()) -> VerifyReport:
+        """Writes sessions, or all, as JSON Lines that `import_paths` reads back."""
+        named = [self._existing(name) or "" for name in dict.fromkeys(as_list(sessions))]
+        if not isinstance(to, str | os.PathLike):
+            return export.export(self._db, named, _text_stream(to), self._progress)
+        return export.export_to_file(self._db, named, self._target(to), self._progress)
+
+    def output(self, to: PathLike | IO[str]) -> AbstractContextManager[IO[str]]:
+        """Opens a file for a copy of conversations: private, and written whole or not at all."""
+        return (
+            files.replacing(self._target(to))
+            if isinstance(to, str | os.PathLike)
+            else nullcontext(_text_stream(to))
+        )
+
+    def rebuild(
+        self, session_id: str | None = None, *, check: bool = False, accept_loss: bool = False
+    ) -> RebuildReport:
+        """Rebuilds projections from events. `check` only reports drift.
+
+        `accept_loss` puts a session back in service although its last events are gone.
+        """
+        check_switches(check=check, accept_loss=accept_loss)
+        session_id = self._existing(session_id)
+        try:
+            return rebuild.rebuild(
+                self._db, session_id, self._progress, check=check, accept_loss=accept_loss
+            )
+        finally:
+            self._repository.forget()
+
+    def verify(
+        self, session_id: str | None = None, *, heads: Mapping[str, str] | None = None
+    ) -> VerifyReport:
+        """Checks hash chains, bodies and projections. `heads` has hashes kept elsewhere, by id."""
+        checked("heads", heads, Mapping | None, "a dict from ids to hashes")
+        return verify.verify(self._db, self._existing(session_id), heads or {}, self._progress)
+
+    def redact(self, text: str, *, fix: bool = False, reason: str | None = None) -> RedactReport:
+        """Finds a secret in all sessions, at all versions. `fix` erases it."""
+        check_switches(fix=fix)
+        return redact.redact_text(self._repository, text, fix=fix, reason=checked_reason(reason))
+
+    def redact_ref(
+        self, session_id: str, ref: str, *, fix: bool = False, reason: str | None = None
+    ) -> RedactReport:
+        """Erases the whole content of one message or summary, and of its copies in forks."""
+        check_switches(fix=fix)
+        return erase.erase(
+            self._repository, checked_id(session_id), ref, fix=fix, reason=checked_reason(reason)
+        )
+
+    def remove(
+        self, *session_ids: str, older_than: timedelta | None = None, fix: bool = False
+    ) -> RemoveReport:
+        """Lists sessions to delete, by id or by time since their last event. `fix` deletes them."""
+        if not session_ids and older_than is None:
+            raise InvalidInput("name the sessions to remove, or an age.")
+        check_switches(fix=fix)
+        before = None
+        if older_than is not None:
+            if checked("an age", older_than, timedelta, "a timedelta") < timedelta():
+                raise InvalidInput("an age cannot be negative.")
+            before = self._repository.clock() - older_than // timedelta(microseconds=1)
+        return remove.remove(self._db, list(map(checked_id, session_ids)), before, fix=fix)
+
+    def _existing(self, session_id: str | None) -> str | None:
+        if session_id is not None and not sessions.exists(self._db, checked_id(session_id)):
+            raise UnknownSession(session_id)
+        return session_id
+
+    def _target(self, to: PathLike) -> Path:
+        if self._db.owns(path := checked_path(to)):
+            raise InvalidInput(f"{path} is the ledger itself. Choose another file.")
+        return path
+
+    def _handle(self, session_id: str, profile: Profile) -> Session:
+        return Session(self._repository, session_id, dialects.named(profile.dialect), self._counter)
+
+
+def _text_stream(stream: IO[str]) -> IO[str]:
+    if not hasattr(stream, "write") or isinstance(stream, io.RawIOBase | io.BufferedIOBase):
+        raise InvalidInput(f"output goes to a path or a text stream, not to {stream!r:.40}.")
+    return stream

@@ -1,0 +1,1 @@
+"""Ways to reach a ledger other than Python and the command line."""

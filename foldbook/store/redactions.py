@@ -1,0 +1,95 @@
+"""Keeps what has been redacted from being stored again."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+from foldbook.domain import redaction
+from foldbook.domain.aggregate import Session
+from foldbook.domain.events import Decision
+from foldbook.domain.values import Digest, Erasure, Message, Secret
+from foldbook.formats.body import Body
+from foldbook.formats.dialects import Dialect
+from foldbook.formats.fingerprint import fingerprint_of
+from foldbook.formats.scrubbing import blanked, with_ids_of, without
+from foldbook.formats.secrets import Watchlist
+from foldbook.projections.indexes import secrets
+from foldbook.store import bodies
+from foldbook.store.database import Database
+
+_ANY_REDACTIONS = f"SELECT EXISTS (SELECT 1 FROM secrets), EXISTS ({bodies.BANS})"
+
+
+class Swap(NamedTuple):
+    old: Body
+    new: Body
+
+
+class Screened(NamedTuple):
+    swaps: list[Swap]
+    secrets: set[Secret]
+
+
+def screen(
+    db: Database, arriving: Mapping[Digest, Body], fingerprints: Mapping[Digest, str]
+) -> Screened:
+    """The stand-ins for those of some new bodies that hold something which was redacted."""
+    ((has_secrets, has_bans),) = db.rows(_ANY_REDACTIONS)
+    if not has_secrets and not has_bans:
+        return Screened([], set())
+    watchlist = Watchlist(known_secrets(db))
+    banned = _banned(db, arriving, fingerprints) if has_bans else {}
+    swaps = []
+    for digest, body in arriving.items():
+        value = body.value()
+        clean = with_ids_of(value, banned[digest].value()) if digest in banned else value
+        if (clean := without(clean, watchlist.find)) != value:
+            swaps.append(Swap(body, Body.of(clean)))
+    return Screened(swaps, watchlist.seen)
+
+
+def known_secrets(db: Database) -> list[Secret]:
+    return list(map(_decoded, secrets.stored(db)))
+
+
+def record(session: Session, swaps: Iterable[Swap], found: Iterable[Secret]) -> Decision[None]:
+    digests, fingerprints = {}, {}
+    for old, new in swaps:
+        digests[old.digest] = new.digest
+        fingerprints[fingerprint_of(old.value())] = fingerprint_of(new.value())
+    return redaction.redact(session, digests, fingerprints, sorted(found, key=lambda s: s.digest))
+
+
+def blank_form(message: Message, body: Body, dialect: Dialect) -> tuple[Erasure, Body]:
+    """What a message becomes when its content is erased."""
+    blank = Body.of(blanked(body.value(), dialect))
+    erasure = Erasure(
+        bodies={message.body or "": blank.digest},
+        fingerprint=message.fingerprint,
+        blank_fingerprint=fingerprint_of(blank.value()),
+    )
+    return erasure, blank
+
+
+def ban_as_format_1_did(db: Database, session: Session) -> None:
+    """Format 1 kept no trace of a secret, so it can be known only by the bodies that held it."""
+    stored = bodies.read(db, list(set(session.redactions.values())))
+    stand_ins = {fingerprint_of(body.value()): body.digest for body in stored}
+    repackaged = {
+        old: stand_ins[new]
+        for old, new in session.aliases.items()
+        if new in stand_ins and new != old
+    }
+    bodies.ban(db, session.redactions | repackaged)
+
+
+def _banned(
+    db: Database, arriving: Mapping[Digest, Body], fingerprints: Mapping[Digest, str]
+) -> dict[Digest, Body]:
+    bans = bodies.stand_ins(db, [*arriving, *fingerprints.values()])
+    stand_ins = bodies.get(db, list(set(bans.values())))
+    found = {d: bans.get(d) or bans.get(fingerprints.get(d, "")) for d in arriving}
+    return {digest: stand_ins[new] for digest, new in found.items() if new in stand_ins}
+
+
+_decoded = lru_cache(maxsize=1024)(secrets.decoded)

@@ -1,0 +1,83 @@
+"""Replays a session's events into projection rows: to write them, or to compare them."""
+
+from collections.abc import Iterator
+
+from foldbook import projections
+from foldbook.domain.errors import DamagedSession
+from foldbook.domain.events import Stamped
+from foldbook.projections import catalogue
+from foldbook.projections.tables import Rows, Table
+from foldbook.store import log
+from foldbook.store.database import Database
+from foldbook.store.open_session import Loaded
+from foldbook.store.unit_of_work import write_rows
+
+
+class Replayed:
+    """What a session's projections should hold."""
+
+    def __init__(self, db: Database, session_id: str, *, accept_loss: bool = False) -> None:
+        self._accept_loss = accept_loss
+        self.loaded = Loaded(db, session_id)
+        self.rows = Rows()
+
+    def events(self) -> Iterator[Stamped]:
+        loaded = self.loaded
+        for stamped in log.events(loaded.db, loaded.session.id):
+            loaded.apply(stamped)
+            projections.project(self.rows, loaded.session, stamped)
+            loaded.archive.shed()
+            yield stamped
+        for listed in catalogue.listings(loaded.db, loaded.session.id):
+            ahead = isinstance(listed.version, int) and listed.version > loaded.session.version
+            if ahead and listed.head != loaded.head and not self._accept_loss:
+                problem = "the event is missing, with any that came after it"
+                raise DamagedSession(listed.session, loaded.session.version + 1, problem)
+
+    def run(self) -> "Replayed":
+        for _ in self.events():
+            pass
+        return self
+
+    def write(self) -> list[str]:
+        """Replaces the stored rows, and names the projections that had drifted."""
+        db, session_id = self.loaded.db, self.loaded.session.id
+        drifted = self._drifted_indexes()
+        for table in drifted:
+            db.rows(table.clear, [session_id])
+        write_rows(db, Rows({table: self.rows.get(table, {}) for table in drifted}))
+        # The catalogue counts the view's tokens, and finds its messages through the others.
+        if self._catalogue_has_drifted():
+            drifted.append(catalogue.CATALOGUE)
+            db.rows(catalogue.CATALOGUE.clear, [session_id])
+            write_rows(db, Rows({catalogue.CATALOGUE: self.rows.get(catalogue.CATALOGUE, {})}))
+        return _names(drifted)
+
+    def drift(self) -> list[str]:
+        drifted = self._drifted_indexes()
+        try:
+            if self._catalogue_has_drifted():
+                drifted.append(catalogue.CATALOGUE)
+        except DamagedSession:
+            if not drifted:  # otherwise a drifted pointer explains it
+                raise
+        return _names(drifted)
+
+    def _drifted_indexes(self) -> list[Table]:
+        tables = (table for projection in projections.PROJECTIONS for table in projection.tables)
+        return [t for t in tables if t is not catalogue.CATALOGUE and self._differs(t)]
+
+    def _catalogue_has_drifted(self) -> bool:
+        loaded = self.loaded
+        if loaded.session.version:
+            catalogue.project(self.rows, loaded.session, loaded.head)
+        return self._differs(catalogue.CATALOGUE)
+
+    def _differs(self, table: Table) -> bool:
+        stored = self.loaded.db.rows(table.select, [self.loaded.session.id])
+        expected = self.rows.get(table, {}).values()
+        return set(map(table.meaning, stored)) != set(map(table.meaning, expected))
+
+
+def _names(tables: list[Table]) -> list[str]:
+    return [p.name for p in projections.PROJECTIONS if any(t in tables for t in p.tables)]

@@ -1,0 +1,187 @@
+"""Runs queries and commands on sessions, and keeps the recently used ones in memory."""
+
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+from foldbook import projections
+from foldbook.domain.errors import DamagedSession, IncompatibleLedger, Refused, UnknownSession
+from foldbook.store import mapper, schema
+from foldbook.store.database import ConnectionLost, Database
+from foldbook.store.open_session import Loaded
+from foldbook.store.replay import Replayed
+from foldbook.store.unit_of_work import Work
+
+T = TypeVar("T")
+
+_MAX_SESSIONS = 256
+_MAX_BYTES = 128 * 2**20  # the session in use stays, whatever its size
+_ATTEMPTS = 4
+_HEAD = (
+    f"SELECT ({schema.PROJECTION_VERSIONS}), catalogue.version, head, quarantine.version, problem, "
+    "(SELECT max(originator_version) FROM stored_events WHERE originator_id = wanted.session) "
+    "FROM (SELECT CAST(? AS TEXT) AS session) AS wanted "
+    "LEFT JOIN catalogue USING (session) LEFT JOIN quarantine USING (session)"
+)
+
+
+class Memo(Protocol):
+    @property
+    def size(self) -> int: ...
+
+
+class Slot:
+    """A session's place in the cache. Its lock lets one thread at a time use what it holds."""
+
+    __slots__ = ("loaded", "lock", "memo", "size", "synced")
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.loaded: Loaded | None = None
+        self.memo: Memo | None = None  # the history that was last synced
+        self.synced = False  # comparing histories needs every live message at hand
+        self.size = 0
+
+
+class _ProjectionsBehind(Exception):
+    pass
+
+
+class Repository:
+    def __init__(self, db: Database, clock: Callable[[], int], actor: str) -> None:
+        self.db = db
+        self.clock = clock
+        self.actor = actor
+        self._versions = projections.versions()
+        self._slots: OrderedDict[str, Slot] = OrderedDict()
+        self._slots_lock = threading.Lock()
+        self._size = 0
+
+    def query(self, session_id: str, ask: Callable[[Loaded], T]) -> T:
+        def attempt(slot: Slot) -> T:
+            with self.db.reading():
+                return ask(self._current(slot, session_id))
+
+        return self._with_slot(session_id, attempt)
+
+    def command(
+        self,
+        session_id: str,
+        act: Callable[[Work], T],
+        *,
+        reason: str | None = None,
+        may_start: bool = False,
+    ) -> T:
+        """Decides under the session's lock, so no writer ever acts on an older state."""
+        in_doubt: list[tuple[int, bytes, T]] = []
+
+        def attempt(slot: Slot) -> T:
+            with self.db.writing(session_id):
+                if in_doubt and self._has_event(session_id, *in_doubt[0][:2]):
+                    return in_doubt[0][2]
+                in_doubt.clear()
+                loaded = self._current(slot, session_id, may_start=may_start)
+                work = Work(loaded, self.clock(), self.actor, reason)
+                slot.loaded = None  # until the commit has made it true
+                try:
+                    result = act(work)
+                    work.finish()
+                except Refused:
+                    slot.loaded = None if work.new_events else loaded
+                    raise
+                finally:
+                    loaded.archive.write_pending = None
+                if work.new_events:
+                    in_doubt.append((loaded.session.version, loaded.head, result))
+            slot.loaded = loaded
+            return result
+
+        return self._with_slot(session_id, attempt)
+
+    def load(self, session_id: str) -> Loaded:
+        """A private copy of a session, for a caller that holds a transaction of its own."""
+        try:
+            return self._current(Slot(), session_id)
+        except _ProjectionsBehind:
+            return Replayed(self.db, session_id).run().loaded
+
+    def slot(self, session_id: str) -> Slot:
+        if self.db.current.connection is not None:
+            raise Refused("the ledger cannot be used from a callback that it is running.")
+        with self._slots_lock:
+            if session_id not in self._slots:
+                self._slots[session_id] = Slot()
+            self._slots.move_to_end(session_id)
+            return self._slots[session_id]
+
+    def remember(self, session_id: str, slot: Slot, memo: Memo) -> None:
+        with slot.lock:
+            slot.memo = memo
+            self._resize(session_id, slot)
+
+    def forget(self) -> None:
+        with self._slots_lock:
+            self._slots.clear()
+            self._size = 0
+
+    def _with_slot(self, session_id: str, attempt: Callable[[Slot], T]) -> T:
+        slot = self.slot(session_id)
+        failures = 0
+        with slot.lock:
+            try:
+                while True:
+                    try:
+                        return attempt(slot)
+                    except _ProjectionsBehind:
+                        with self.db.writing(session_id):
+                            Replayed(self.db, session_id).run().write()
+                    except ConnectionLost:
+                        failures += 1
+                        if failures == _ATTEMPTS:
+                            raise
+                        time.sleep(0.05 * failures)
+            finally:
+                if slot.loaded:
+                    slot.loaded.trim(keep_messages=slot.synced)
+                self._resize(session_id, slot)
+
+    def _current(self, slot: Slot, session_id: str, *, may_start: bool = False) -> Loaded:
+        ((versions, listed, head, damaged_at, problem, logged),) = self.db.rows(_HEAD, [session_id])
+        if versions != self._versions:
+            raise IncompatibleLedger(
+                f"another release of Foldbook has rebuilt {self.db.location}. Open it again."
+            )
+        if problem:
+            raise DamagedSession(session_id, damaged_at, problem)
+        if type(logged or 0) is not int:
+            raise DamagedSession(session_id, None, "an event has lost its version")
+        if logged and (type(listed) is not int or type(head) is not bytes or logged > listed):
+            raise _ProjectionsBehind
+        if not listed:
+            if not may_start:
+                raise UnknownSession(session_id)
+            return Loaded(self.db, session_id)
+        loaded, slot.loaded = slot.loaded, None
+        if not loaded or loaded.head != head or logged != listed:
+            # A session can be removed and its id used again.
+            if not loaded or not self._has_event(session_id, loaded.session.version, loaded.head):
+                loaded = Loaded(self.db, session_id)
+            if loaded.advance(listed).head != head:
+                raise DamagedSession(session_id, listed, "its last event is not the one listed")
+        slot.loaded = loaded
+        return loaded
+
+    def _has_event(self, session_id: str, version: int, head: bytes) -> bool:
+        found = self.db.events.select_events(session_id, gt=version - 1, lte=version)
+        return bool(found) and mapper.hash_of(found[0]) == head
+
+    def _resize(self, session_id: str, slot: Slot) -> None:
+        size = sum(held.size for held in (slot.loaded, slot.memo) if held)
+        with self._slots_lock:
+            if self._slots.get(session_id) is slot:
+                self._size += size - slot.size
+                slot.size = size
+            while len(self._slots) > (1 if self._size > _MAX_BYTES else _MAX_SESSIONS):
+                self._size -= self._slots.popitem(last=False)[1].size

@@ -1,0 +1,166 @@
+"""One command's work on a session: its events, bodies and rows, written in one transaction."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from eventsourcing.persistence import StoredEvent
+
+from foldbook import projections
+from foldbook.app.arguments import When
+from foldbook.domain import redaction
+from foldbook.domain.aggregate import Session
+from foldbook.domain.events import Decision, Event, MessagesRecorded, Stamped
+from foldbook.domain.values import Digest, Draft, Message, Secret, owner_of
+from foldbook.formats.body import Body
+from foldbook.formats.message import Parcel, TokenCounter, counted
+from foldbook.projections import catalogue
+from foldbook.projections.tables import Rows
+from foldbook.store import bodies, mapper, redactions
+from foldbook.store.database import Database
+from foldbook.store.open_session import Loaded
+
+T = TypeVar("T")
+
+_SPILL_BYTES = 8 * 2**20
+
+
+class Work:
+    """Set `at`, `actor` or `reason` to stamp the events that follow."""
+
+    def __init__(self, loaded: Loaded, at: int, actor: str, reason: str | None = None) -> None:
+        self.loaded = loaded
+        self.at = at
+        self.actor = actor
+        self.reason = reason
+        self.first_version = loaded.session.version + 1
+        self._events: list[StoredEvent] = []
+        self._rows = Rows()
+        self._bodies: dict[Digest, Body] = {}
+        self._fingerprints: dict[Digest, str] = {}
+        self._unwritten_bytes = 0
+        self._redacted: list[redactions.Swap] = []
+        self._secrets: set[Secret] = set()
+        self._listed = loaded.session.version
+        loaded.archive.write_pending = self._write_events
+
+    @property
+    def session(self) -> Session:
+        return self.loaded.session
+
+    @property
+    def new_events(self) -> int:
+        return self.session.version + 1 - self.first_version
+
+    def as_of(self, when: When) -> Session:
+        self._write_events()
+        return self.loaded.as_of(when)
+
+    def run(self, decision: Decision[T]) -> T:
+        try:
+            while True:
+                self.emit(next(decision))
+        except StopIteration as done:
+            result: T = done.value
+            return result
+
+    def emit(self, event: Event) -> None:
+        stamp = (self.at, self.actor, self.reason, event)
+        self._append(mapper.encode(*stamp), *stamp)
+        if self.session.erasures and isinstance(event, MessagesRecorded):
+            self._erase_resends(event.messages)
+
+    def copy(self, stored: StoredEvent) -> None:
+        """Appends an event from an export, byte for byte."""
+        _, at, actor, reason, event, _ = mapper.decode(stored)
+        self._append(mapper.payload_of(stored), at, actor, reason, event)
+
+    def inherit(self, stamped: Stamped) -> None:
+        """Appends a parent's event to its fork, with the time and the actor that it had there."""
+        stamp = (stamped.at, stamped.actor, stamped.reason, stamped.event)
+        self._append(mapper.encode(*stamp), *stamp)
+
+    def _append(
+        self, payload: bytes, at: int, actor: str, reason: str | None, event: Event
+    ) -> None:
+        loaded, session = self.loaded, self.loaded.session
+        version = session.version + 1
+        stored = mapper.seal(session.id, version, event.topic, loaded.head, payload)
+        stamped = Stamped(version, at, actor, reason, event, mapper.hash_of(stored))
+        loaded.apply(stamped)
+        self._events.append(stored)
+        self._unwritten_bytes += len(stored.state)
+        projections.project(self._rows, session, stamped)
+
+    def keep(self, body: Body, fingerprint: str | None = None) -> Digest:
+        """With its fingerprint, a body is known for a redacted one in any packaging."""
+        if fingerprint:
+            self._fingerprints[body.digest] = fingerprint
+        self._bodies[body.digest] = body
+        self._unwritten_bytes += len(body.raw)
+        self.loaded.hold(body)
+        return body.digest
+
+    def keep_message(self, parcel: Parcel, counter: TokenCounter | None = None) -> Draft:
+        self.keep(parcel.body, parcel.draft.fingerprint)
+        return counted(parcel, counter) if counter else parcel.draft
+
+    def keep_text(self, text: str | None) -> Digest | None:
+        return self.keep(Body.of(text)) if text else None
+
+    def spill(self) -> None:
+        """Lets a long command write as it goes, so that its memory does not follow its input."""
+        if self._unwritten_bytes > _SPILL_BYTES:
+            self._write_bodies()
+            self._write_events()
+            self.loaded.forget_bodies()
+            for old, _ in self._redacted:  # never stored, and not yet known as redacted
+                self.loaded.hold(old)
+        self.loaded.archive.shed()
+
+    def finish(self) -> None:
+        """Writes what is left. The caller commits."""
+        self._write_bodies()
+        if self._redacted:  # the host has sent something that was redacted, so that holds here too
+            swaps, self._redacted = self._redacted, []
+            self.run(redactions.record(self.session, swaps, self._secrets))
+        if self.session.version != self._listed:
+            catalogue.project(self._rows, self.session, self.loaded.head)
+            self._listed = self.session.version
+            self._write_events()
+
+    def _write_bodies(self) -> None:
+        if not self._bodies:
+            return
+        db, arriving = self.loaded.db, self._bodies
+        swaps, secrets = redactions.screen(db, arriving, self._fingerprints)
+        for old, _ in swaps:
+            del arriving[old.digest]
+        arriving.update((new.digest, new) for _, new in swaps)
+        bodies.put(db, self.session.id, arriving)
+        self._redacted += swaps
+        self._secrets |= secrets
+        self._bodies, self._fingerprints = {}, {}
+
+    def _write_events(self) -> None:
+        if self._events:
+            self.loaded.db.insert_events(self._events)
+        write_rows(self.loaded.db, self._rows)
+        self._events, self._unwritten_bytes = [], 0
+
+    def _erase_resends(self, recorded: Sequence[Message]) -> None:
+        erasures = {}
+        resent = redaction.resent(self.session, recorded)
+        for message, body in zip(resent, self.loaded.bodies_of(resent), strict=True):
+            erasure, blank = redactions.blank_form(message, body, self.loaded.dialect)
+            erasures[owner_of(message)] = erasure
+            self.keep(blank)
+        needed = {message.body for message in recorded if message not in resent}
+        for digest in {message.body or "" for message in resent} - needed:
+            self._bodies.pop(digest, None)
+        self.run(redaction.erase(self.session, erasures))
+
+
+def write_rows(db: Database, rows: Rows) -> None:
+    for table, keyed in rows.items():
+        db.write_rows(table.upsert, keyed.values())
+    rows.clear()
