@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,10 @@ _PARAMETERS_PER_QUERY = 500
 
 class ConnectionLost(StorageError):
     """The transaction may succeed if it is tried again. Only a commit's outcome is in doubt."""
+
+
+class Unwritable(StorageError):
+    """The ledger is read-only to this process, or its disk is full."""
 
 
 class CorruptPage(StorageError):
@@ -70,6 +74,12 @@ class Database(ABC):
             finally:
                 current.connection = None
 
+    def reset_after_fork(self) -> None:
+        self.current.connection = None  # a callback may have forked inside a transaction
+
+    def insert_events(self, events: Sequence[StoredEvent]) -> None:
+        self.events.insert_events(events)
+
     def owns(self, path: Path) -> bool:
         """Whether `path` is one of the ledger's own files, which nothing else may open."""
         return False
@@ -92,9 +102,6 @@ class Database(ABC):
     def write_rows(self, sql: str, rows: Iterable[Row]) -> None: ...
 
     @abstractmethod
-    def insert_events(self, events: Sequence[StoredEvent]) -> None: ...
-
-    @abstractmethod
     def table_names(self) -> set[str]: ...
 
     @abstractmethod
@@ -105,8 +112,15 @@ class Database(ABC):
         """Sets what cannot be set inside the transaction that creates a ledger."""
 
     @abstractmethod
+    def read_upgraded_copy(self, upgrade: Callable[[], None]) -> None:
+        """For an outdated ledger that cannot be written: reads a private copy from now on."""
+
+    @abstractmethod
     def reclaim(self) -> None:
-        """Gives the space of deleted rows back, and leaves no copy of them in the files."""
+        """Gives the space of deleted rows back, and leaves no copy of them in the files.
+
+        Its only error is a StorageError that says what is left, and what to do about it.
+        """
 
     @abstractmethod
     def close(self) -> None: ...

@@ -1,63 +1,41 @@
 """The ledger as a schema in a PostgreSQL database."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from zlib import crc32
 
-import psycopg
-from eventsourcing.persistence import PersistenceError, StoredEvent
+from eventsourcing.persistence import StoredEvent
 from eventsourcing.postgres import PostgresAggregateRecorder, PostgresDatastore
-from psycopg.conninfo import conninfo_to_dict
-from psycopg.rows import dict_row, tuple_row
-from psycopg_pool import PoolTimeout
+from psycopg.errors import Diagnostic
+from psycopg.rows import tuple_row
+from psycopg.types.composite import register_composite
 
-from foldbook.domain.errors import InvalidInput, StorageError
+from foldbook.domain.errors import StorageError
 from foldbook.projections.tables import Row
-from foldbook.store.database import ConnectionLost, Current, Database
-
-SCHEMA = "foldbook"
+from foldbook.store import forking
+from foldbook.store.database import Current, Database
+from foldbook.store.postgres_connections import SCHEMA, Connection, Connections
+from foldbook.store.postgres_url import Url
 
 _LEDGER_LOCK = 0x666F6C64  # "fold"; session locks are (this, a hash of the id)
-_CONNECT_SECONDS = 10
-_HOST = r"(?:\[[^\]@]*\]|[^@/?:,]*)(?::[0-9]+)?"
-_URL = re.compile(rf"\w+://(?:[^@/?]*@)?{_HOST}(?:,{_HOST})*(?:/[^@?]*)?(?:\?[^@]*)?")
-_SETTINGS = (
-    f"SET search_path = {SCHEMA}; SET default_transaction_isolation = 'read committed'; "
-    "SELECT set_config('synchronous_commit', 'on', false) "
-    "WHERE current_setting('synchronous_commit') = 'off'"
-)
+_BEGIN_READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
 
 class _Datastore(PostgresDatastore):
     """Lets eventsourcing's recorders work inside the transaction that this thread has open."""
 
-    def __init__(self, parameters: dict[str, Any], current: Current) -> None:
-        super().__init__(
-            *("",) * 5,
-            connect_timeout=_CONNECT_SECONDS,
-            max_overflow=15,
-            schema=SCHEMA,
-            originator_id_type="text",
-        )
-        # The constructor takes five parameters, where a URL can hold any of libpq's.
-        self.pool.kwargs = parameters | {"row_factory": dict_row}
+    def __init__(self, current: Current) -> None:
+        # Its own pool is never opened, so it needs no database, host, port, user or password.
+        super().__init__("", "", "", "", "", schema=SCHEMA, originator_id_type="text")
         self._current = current
 
-    def after_connect_func(self) -> Any:
-        def configure(connection: psycopg.Connection[Any]) -> None:
-            connection.autocommit = True
-            connection.execute(_SETTINGS)
-
-        return configure
-
-    def pooled_connection(self) -> AbstractContextManager[psycopg.Connection[Any]]:
-        return super().get_connection()
-
     @contextmanager
-    def get_connection(self) -> Iterator[psycopg.Connection[Any]]:
-        yield self._current.connection
+    def get_connection(self) -> Iterator[Connection]:
+        connection: Connection = self._current.connection
+        for row_type in list(self.psycopg_type_adapters.values()):  # events are sent as this type
+            if not connection.adapters.types.get(row_type.oid):
+                register_composite(row_type, connection)
+        yield connection
 
 
 class Postgres(Database):
@@ -67,14 +45,11 @@ class Postgres(Database):
 
     def __init__(self, url: str) -> None:
         super().__init__()
-        parameters = _parse(url)
-        self.location = re.sub(r"(//[^:/@]*):[^@/]*@", r"\1@", url).partition("?")[0]
-        try:
-            # The pool would only time out, where this tells why.
-            psycopg.connect(**parameters).close()
-        except psycopg.Error as error:
-            raise StorageError(f"cannot connect to {self.location}: {_cause(error)}.") from None
-        self._datastore = _Datastore(parameters, self.current)
+        parsed = Url(url)
+        self.location = parsed.shown
+        self._connections = Connections(parsed)
+        self._datastore = _Datastore(self.current)
+        forking.reset_in_children(self)
         with self.reading():
             self.events = PostgresAggregateRecorder(self._datastore)
             self.snapshots = PostgresAggregateRecorder(
@@ -82,42 +57,34 @@ class Postgres(Database):
             )
 
     @contextmanager
-    def _transaction(self, writes: bool, session_id: str | None) -> Iterator[Any]:
-        if not writes:
-            begin = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        elif session_id is None:
-            begin = f"BEGIN; SELECT pg_advisory_xact_lock({_LEDGER_LOCK})"
-        else:
-            begin = (
-                f"BEGIN; SELECT pg_advisory_xact_lock_shared({_LEDGER_LOCK}), "
-                f"pg_advisory_xact_lock({_LEDGER_LOCK}, {crc32(session_id.encode()) >> 1})"
-            )
-        with self._connection() as connection:
-            try:
-                connection.execute(begin, prepare=False)
-                yield connection
-                connection.commit()
-            except BaseException:
-                with suppress(psycopg.Error):
-                    connection.rollback()
-                raise
+    def _transaction(self, writes: bool, session_id: str | None) -> Iterator[Connection]:
+        with self._write(session_id) if writes else self._read() as connection:
+            yield connection
+            connection.commit()
 
     @contextmanager
-    def _connection(self) -> Iterator[psycopg.Connection[Any]]:
-        connection = None
-        try:
-            with self._datastore.pooled_connection() as connection:
-                yield connection
-        except PersistenceError as error:
-            cause = error.__cause__
-            if isinstance(cause, PoolTimeout):
-                raise StorageError(f"cannot connect to {self.location}: no answer.") from None
-            dropped = connection is not None and connection.closed
-            if dropped:
-                self._datastore.pool.check()  # the idle connections probably went with it
-            retry = dropped or isinstance(cause, psycopg.errors.DeadlockDetected)
-            kind = ConnectionLost if retry else StorageError
-            raise kind(f"the ledger at {self.location} failed: {_cause(error)}.") from error
+    def _read(self) -> Iterator[Connection]:
+        connections = self._connections
+        with connections.readers, connections.started(_BEGIN_READING, writes=False) as cursor:
+            yield cursor.connection
+
+    @contextmanager
+    def _write(self, session_id: str | None) -> Iterator[Connection]:
+        """Only a few writers at a time wait on the server, to leave connections for the rest."""
+        connections = self._connections
+        at_once = _begin_writing("pg_try_advisory_xact_lock", session_id)
+        with connections.writers, connections.started(at_once, writes=True) as cursor:
+            cursor.nextset()  # past the result of BEGIN
+            if all(cursor.fetchall()[0].values()):
+                yield cursor.connection
+                return
+        patiently = _begin_writing("pg_advisory_xact_lock", session_id)
+        with (
+            connections.waiting_writers,
+            connections.writers,
+            connections.started(patiently, writes=True) as cursor,
+        ):
+            yield cursor.connection
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         cursor = self.current.connection.cursor(row_factory=tuple_row, binary=True)
@@ -134,7 +101,7 @@ class Postgres(Database):
 
     def insert_events(self, events: Sequence[StoredEvent]) -> None:
         self._datastore.register_type_adapters()  # another process may have just made the schema
-        self.events._insert_stored_events(self.current.connection.cursor(), events)
+        super().insert_events(events)
 
     def table_names(self) -> set[str]:
         sql = "SELECT tablename::text FROM pg_tables WHERE schemaname = ?"
@@ -148,25 +115,51 @@ class Postgres(Database):
     def prepare_empty(self) -> None:
         """PostgreSQL can create everything in one transaction."""
 
+    def read_upgraded_copy(self, upgrade: Callable[[], None]) -> None:
+        raise StorageError(
+            f"{self.location} must be upgraded before this release can read it, and this "
+            "connection may not do that. Open it once as the role that owns its tables."
+        )
+
     def reclaim(self) -> None:
-        with self._connection() as connection:
-            connection.execute("VACUUM packs, bodies, stored_events, snapshots", prepare=False)
+        try:
+            self._vacuum()
+        except StorageError as error:
+            raise StorageError(
+                f"what was erased is still in dead rows of {self.location}: {error} Have the "
+                "owner of its tables run VACUUM in that database."
+            ) from error
 
     def close(self) -> None:
         self.closed = True
-        self._datastore.close()
+        self._connections.close()
+
+    def _vacuum(self) -> None:
+        """For a table that the role may not vacuum, PostgreSQL warns and reports success."""
+        warnings: list[str] = []
+
+        def note(warning: Diagnostic) -> None:
+            warnings.append(warning.message_primary or "")
+
+        with self.reading():
+            tables = ", ".join(f'"{name}"' for name in sorted(self.table_names()))
+        connections = self._connections
+        with connections.writers, connections.started("SELECT 1", writes=True) as cursor:
+            cursor.connection.add_notice_handler(note)
+            try:
+                cursor.execute(f"VACUUM {tables}", prepare=False)
+            finally:
+                cursor.connection.remove_notice_handler(note)
+        if warnings:
+            raise StorageError(f"this role could not vacuum them ({warnings[0]}).")
 
 
-def _parse(url: str) -> dict[str, Any]:
-    # libpq's own complaints quote the URL, and it reads a password with a stray @ or / as a host.
-    if _URL.fullmatch(url):
-        with suppress(psycopg.Error, ValueError):
-            return {"connect_timeout": _CONNECT_SECONDS} | conninfo_to_dict(url)
-    raise InvalidInput(
-        "the PostgreSQL URL is malformed. Write it as postgresql://user:password@host:port/name, "
-        "with any @, /, ? or % in the password percent-encoded."
+def _begin_writing(lock: str, session_id: str | None) -> str:
+    """SQL that locks the whole ledger, or else shares that lock and takes one session's."""
+    if session_id is None:
+        return f"BEGIN; SELECT {lock}({_LEDGER_LOCK}) AS ledger"
+    session_key = crc32(session_id.encode()) >> 1
+    return (
+        f"BEGIN; SELECT {lock}_shared({_LEDGER_LOCK}) AS ledger, "
+        f"{lock}({_LEDGER_LOCK}, {session_key}) AS session"
     )
-
-
-def _cause(error: Exception) -> str:
-    return str(error).partition("\n")[0].rstrip(".")

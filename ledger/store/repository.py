@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 
 from foldbook import projections
 from foldbook.domain.errors import DamagedSession, IncompatibleLedger, Refused, UnknownSession
-from foldbook.store import mapper, schema
+from foldbook.store import forking, mapper, schema
 from foldbook.store.database import ConnectionLost, Database
 from foldbook.store.loaded import Loaded
 from foldbook.store.replaying import Replayed
@@ -19,8 +19,10 @@ T = TypeVar("T")
 _MAX_SESSIONS = 256
 _MAX_BYTES = 128 * 2**20  # the session in use stays, whatever its size
 _ATTEMPTS = 4
+_READER_PATIENCE_SECONDS = 0.1
 _HEAD = (
-    f"SELECT ({schema.PROJECTION_VERSIONS}), catalogue.version, head, quarantine.version, problem, "
+    f"SELECT ({schema.STORED_FORMAT}), ({schema.PROJECTION_VERSIONS}), "
+    "catalogue.version, head, quarantine.version, problem, "
     "(SELECT max(originator_version) FROM stored_events WHERE originator_id = wanted.session) "
     "FROM (SELECT CAST(? AS TEXT) AS session) AS wanted "
     "LEFT JOIN catalogue USING (session) LEFT JOIN quarantine USING (session)"
@@ -54,17 +56,30 @@ class Repository:
         self.db = db
         self.clock = clock
         self.actor = actor
-        self._versions = projections.versions()
+        self._versions = [str(schema.FORMAT), projections.versions()]
         self._slots: OrderedDict[str, Slot] = OrderedDict()
         self._slots_lock = threading.Lock()
         self._size = 0
+        forking.reset_in_children(self)
+
+    def reset_after_fork(self) -> None:
+        """Another thread may have been halfway through changing any cached session."""
+        self._slots_lock = threading.Lock()
+        self.forget()
 
     def query(self, session_id: str, ask: Callable[[Loaded], T]) -> T:
         def attempt(slot: Slot) -> T:
             with self.db.reading():
                 return ask(self._current(slot, session_id))
 
-        return self._with_slot(session_id, attempt)
+        slot = self.slot(session_id)
+        if not slot.lock.acquire(timeout=_READER_PATIENCE_SECONDS):
+            # Its holder may be a writer that waits for another process, so load a private copy.
+            return self._with_retries(session_id, Slot(), attempt)
+        try:
+            return self._with_retries(session_id, slot, attempt)
+        finally:
+            slot.lock.release()
 
     def command(
         self,
@@ -98,7 +113,9 @@ class Repository:
             slot.loaded = loaded
             return result
 
-        return self._with_slot(session_id, attempt)
+        slot = self.slot(session_id)
+        with slot.lock:
+            return self._with_retries(session_id, slot, attempt)
 
     def load(self, session_id: str) -> Loaded:
         """A private copy of a session, for a caller that holds a transaction of its own."""
@@ -126,29 +143,29 @@ class Repository:
             self._slots.clear()
             self._size = 0
 
-    def _with_slot(self, session_id: str, attempt: Callable[[Slot], T]) -> T:
-        slot = self.slot(session_id)
+    def _with_retries(self, session_id: str, slot: Slot, attempt: Callable[[Slot], T]) -> T:
         failures = 0
-        with slot.lock:
-            try:
-                while True:
-                    try:
-                        return attempt(slot)
-                    except _ProjectionsBehind:
-                        with self.db.writing(session_id):
-                            Replayed(self.db, session_id).run().write()
-                    except ConnectionLost:
-                        failures += 1
-                        if failures == _ATTEMPTS:
-                            raise
-                        time.sleep(0.05 * failures)
-            finally:
-                if slot.loaded:
-                    slot.loaded.trim(keep_messages=slot.synced)
-                self._resize(session_id, slot)
+        try:
+            while True:
+                try:
+                    return attempt(slot)
+                except _ProjectionsBehind:
+                    with self.db.writing(session_id):
+                        Replayed(self.db, session_id).run().write()
+                except ConnectionLost:
+                    slot.loaded = None  # it may come from a torn read
+                    failures += 1
+                    if failures == _ATTEMPTS:
+                        raise
+                    time.sleep(0.05 * failures)
+        finally:
+            if slot.loaded:
+                slot.loaded.trim(keep_messages=slot.synced)
+            self._resize(session_id, slot)
 
     def _current(self, slot: Slot, session_id: str, *, may_start: bool = False) -> Loaded:
-        ((versions, listed, head, damaged_at, problem, logged),) = self.db.rows(_HEAD, [session_id])
+        (row,) = self.db.rows(_HEAD, [session_id])
+        *versions, listed, head, damaged_at, problem, logged = row
         if versions != self._versions:
             raise IncompatibleLedger(
                 f"another release of Foldbook has rebuilt {self.db.location}. Open it again."

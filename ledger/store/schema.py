@@ -7,15 +7,17 @@ from pathlib import Path
 from foldbook import projections
 from foldbook.domain.errors import IncompatibleLedger, InvalidInput, NoLedger, StorageError
 from foldbook.store.database import Database
+from foldbook.store.migrations import MIGRATIONS
 from foldbook.store.sqlite import SQLite
 
-FORMAT = 1
+FORMAT = 1 + len(MIGRATIONS)
 
 Location = str | os.PathLike[str]
 
 _WHAT_A_LEDGER_IS = "a ledger is the path of a file, or a URL that begins with postgresql://."
 _META = "foldbook_meta"
 _SET_META = f"INSERT INTO {_META} VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = ?"
+STORED_FORMAT = f"SELECT value FROM {_META} WHERE name = 'format'"
 PROJECTION_VERSIONS = f"SELECT value FROM {_META} WHERE name = 'projections'"
 
 
@@ -37,6 +39,19 @@ def connect(location: Location, *, create: bool) -> Database:
         db.close()
         raise
     return db
+
+
+def is_current(db: Database) -> bool:
+    """Whether this release can use the ledger without an upgrade."""
+    with db.reading():
+        return _format(db) == FORMAT and projections_are_current(db)
+
+
+def migrate(db: Database) -> None:
+    """Runs the migrations that the ledger lacks. The caller has locked it, and commits."""
+    for number in range(_format(db), FORMAT):
+        MIGRATIONS[number - 1](db)
+        _set_meta(db, "format", str(number + 1))
 
 
 def projections_are_current(db: Database) -> bool:
@@ -85,14 +100,20 @@ def _is_ledger(db: Database) -> bool:
         raise IncompatibleLedger(
             f"{db.location} is not a Foldbook ledger: it holds other tables ({some})."
         )
-    stored = db.rows(f"SELECT value FROM {_META} WHERE name = 'format'")
-    if stored != [(str(FORMAT),)]:
-        found = stored[0][0] if stored else "unknown"
+    _format(db)
+    return True
+
+
+def _format(db: Database) -> int:
+    """The ledger's format. One that this release does not know is refused."""
+    stored = db.rows(STORED_FORMAT)
+    found = stored[0][0] if stored else "unknown"
+    if found not in map(str, range(1, FORMAT + 1)):
         raise IncompatibleLedger(
-            f"{db.location} has format {found}, and this release reads format {FORMAT}. "
+            f"{db.location} has format {found}, and this release reads formats up to {FORMAT}. "
             "Upgrade Foldbook to open it."
         )
-    return True
+    return int(found)
 
 
 def _create(db: Database) -> None:

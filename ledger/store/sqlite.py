@@ -1,61 +1,45 @@
 """The ledger as one SQLite file."""
 
-import os
 import sqlite3
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
-from functools import partial
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from eventsourcing.persistence import PersistenceError, StoredEvent
-from eventsourcing.sqlite import (
-    SQLiteAggregateRecorder,
-    SQLiteConnection,
-    SQLiteConnectionPool,
-    SQLiteCursor,
-    SQLiteDatastore,
-)
+from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteCursor, SQLiteDatastore
 
-from foldbook.domain.errors import IncompatibleLedger, NoLedger, StorageError
+from foldbook.domain.errors import IncompatibleLedger, LedgerError, StorageError
 from foldbook.projections.tables import Row
-from foldbook.store.database import CorruptPage, Current, Database
+from foldbook.store import forking, sqlite_forking, sqlite_wal
+from foldbook.store.database import CorruptPage, Current, Database, Unwritable
+from foldbook.store.pool import Pool
+from foldbook.store.sqlite_connection import Connection, error_code, is_write_refused
+from foldbook.store.sqlite_files import LedgerFiles
+from foldbook.store.sqlite_read_only import UpgradedCopy, unlocked_transaction
 
-# SQLite's own waiting backs off to 100 ms, at which a busy writer starves the others.
-# So it waits only this long, and we ask again at once.
-_POLL_SECONDS = 0.002
-_WRITER_PATIENCE_SECONDS = 600
-_READER_PATIENCE_SECONDS = 15
-
-
-class _Pool(SQLiteConnectionPool):
-    """The stock pool caches one statement, and switches any file that it opens to WAL."""
-
-    def _create_connection(self) -> SQLiteConnection:
-        return SQLiteConnection(_connect(self.db_name), max_age=None)
+# On macOS, fsync alone is not durable.
+_SETTINGS = ("synchronous = FULL", "fullfsync = ON", *sqlite_wal.SETTINGS)
 
 
 class _Datastore(SQLiteDatastore):
     """Lets eventsourcing's recorders work inside the transaction that this thread has open."""
 
-    def __init__(
-        self, uri: str, current: Current, translated: Callable[[Exception], Exception]
-    ) -> None:
-        super().__init__(uri, originator_id_type="text")
-        self.pool = _Pool(db_name=uri, pool_size=4, max_overflow=10_000)
+    def __init__(self, current: Current, location: str) -> None:
+        super().__init__("", originator_id_type="text")  # its own pool is never used
         self._current = current
-        self._translated = translated
+        self._location = location
 
     @contextmanager
     def transaction(self, *, commit: bool) -> Iterator[SQLiteCursor]:
-        cursor = self._current.connection.cursor()
-        cursor.row_factory = sqlite3.Row
+        connection: Connection = self._current.connection
+        if commit:
+            connection.begin_changes()
         try:
-            yield SQLiteCursor(cursor)
+            with sqlite_forking.this_thread.no_fork, closing(connection.cursor()) as cursor:
+                cursor.row_factory = sqlite3.Row
+                yield SQLiteCursor(cursor)
         except sqlite3.Error as error:
-            raise self._translated(error) from error
+            raise _translated(error, self._location, self._current.writes) from error
 
 
 class SQLite(Database):
@@ -66,61 +50,36 @@ class SQLite(Database):
     def __init__(self, path: Path, *, create: bool) -> None:
         super().__init__()
         self.location = str(path)
-        try:
-            if path.is_dir():
-                raise StorageError(f"{path} is a folder, and a ledger is a file.")
-            if not path.exists():
-                if not create:
-                    raise NoLedger(self.location)
-                _create_private_file(path)
-            self._uri = f"{path.resolve().as_uri()}?mode=rw"
-        except (OSError, ValueError) as error:
-            cause = getattr(error, "strerror", error)
-            raise StorageError(f"cannot open the ledger at {path}: {cause}.") from error
-        self._path = path.resolve()
+        self._files = LedgerFiles(path, create=create)
         self._writer = threading.Lock()
-        self._datastore = _Datastore(self._uri, self.current, self._translated)
-        self.events = SQLiteAggregateRecorder(self._datastore)
-        self.snapshots = SQLiteAggregateRecorder(self._datastore, "snapshots")
+        self._pool: Pool[Connection] = Pool()
+        self._copy_pool: Pool[Connection] = Pool()
+        self._copy: UpgradedCopy | None = None
+        datastore = _Datastore(self.current, self.location)
+        self.events = SQLiteAggregateRecorder(datastore)
+        self.snapshots = SQLiteAggregateRecorder(datastore, "snapshots")
+        sqlite_forking.empty_before_forks(self._pool)
+        sqlite_forking.empty_before_forks(self._copy_pool)
+        forking.reset_in_children(self)
 
-    @contextmanager
-    def _transaction(self, writes: bool, session_id: str | None) -> Iterator[sqlite3.Connection]:
-        pool = self._datastore.pool
-        try:
-            with self._writer if writes else nullcontext():
-                pooled = pool.get_connection()
-                connection = pooled._sqlite_conn
-                try:
-                    if writes:
-                        _patiently(connection.execute, "BEGIN IMMEDIATE")
-                    else:
-                        connection.execute("BEGIN")
-                        _patiently(connection.execute, "PRAGMA schema_version")
-                    yield connection
-                    if writes:
-                        _patiently(connection.execute, "COMMIT")
-                finally:
-                    if connection.in_transaction:
-                        connection.rollback()
-                    pool.put_connection(pooled)
-        except (sqlite3.Error, PersistenceError) as error:
-            raise self._translated(error) from error
+    def reset_after_fork(self) -> None:
+        super().reset_after_fork()
+        self._writer = threading.Lock()
 
     def owns(self, path: Path) -> bool:
-        return str(path.resolve()) in (f"{self._path}{end}" for end in ("", "-wal", "-shm"))
+        return str(path.resolve()) in self._files.names
 
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
+        connection: Connection = self.current.connection
+        if self.current.writes and not sql.startswith("SELECT"):
+            connection.begin_changes()
         try:
-            rows: list[Row] = self.current.connection.execute(sql, parameters).fetchall()
+            return connection.rows(sql, parameters)
         except sqlite3.Error as error:
-            raise self._translated(error) from error
-        return rows
+            raise _translated(error, self.location, self.current.writes) from error
 
     def write_rows(self, sql: str, rows: Iterable[Row]) -> None:
-        self.current.connection.executemany(sql, rows)
-
-    def insert_events(self, events: Sequence[StoredEvent]) -> None:
-        self.events._insert_events(self.current.connection, events)
+        self.current.connection.write_rows(sql, rows)
 
     def table_names(self) -> set[str]:
         return {name for (name,) in self.rows("SELECT name FROM sqlite_master WHERE type='table'")}
@@ -130,77 +89,169 @@ class SQLite(Database):
 
     def prepare_empty(self) -> None:
         with suppress(OSError):  # an empty file that somebody else made for us
-            self._path.chmod(0o600)
-        with self._outside_transaction() as connection:
-            _patiently(connection.execute, "PRAGMA journal_mode = WAL")
+            self._files.path.chmod(0o600)
+        with _translating(self.location, writes=True), self._connection() as connection:
+            connection.patiently("PRAGMA journal_mode = WAL")
+
+    def read_upgraded_copy(self, upgrade: Callable[[], None]) -> None:
+        def upgrade_copy(copy: Connection) -> None:
+            try:
+                self.current.connection, self.current.writes = copy, True
+                upgrade()
+            finally:
+                self.current.connection = None
+
+        self._pool.close_idle()  # lets SQLite give back what the failed upgrade took of the disk
+        self._copy = UpgradedCopy(self._files, self._read, upgrade_copy, self._copy_pool)
+        with self.reading():  # so that a failure shows on opening
+            pass
 
     def reclaim(self) -> None:
-        with self._outside_transaction() as connection:
-            _patiently(connection.execute, "VACUUM")
-            deadline = time.monotonic() + _READER_PATIENCE_SECONDS
-            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                if time.monotonic() > deadline:
-                    raise StorageError(
-                        f"the change is recorded, but a reader of {self.location} keeps the old "
-                        "pages alive. Run the command again once it has finished."
-                    )
-                time.sleep(_POLL_SECONDS)
+        try:
+            with (
+                _translating(self.location, writes=True),
+                self._writer,
+                closing(self._connect()) as writer,
+                self._connection() as copier,
+            ):
+                writer.patiently("VACUUM")
+                if not sqlite_wal.erase(self._files, writer, copier):
+                    raise StorageError("a long read still needs the old pages.")
+        except LedgerError as error:
+            raise StorageError(
+                f"what was erased may still be in the unused space of {self.location} and its "
+                f"-wal file: {error} When that has passed, any `redact --fix` clears it, even "
+                "one that finds nothing."
+            ) from error
 
     def close(self) -> None:
         self.closed = True
-        self._datastore.close()
+        self._pool.close()
+        self._copy_pool.close()
+
+    # Transactions
+
+    def _transaction(
+        self, writes: bool, session_id: str | None
+    ) -> AbstractContextManager[Connection]:
+        if writes:
+            return self._write()
+        return self._read_copy(self._copy) if self._copy else self._read()
 
     @contextmanager
-    def _outside_transaction(self) -> Iterator[sqlite3.Connection]:
+    def _read(self) -> Iterator[Connection]:
         try:
-            with self._writer, closing(_connect(self._uri)) as connection:
+            try:
+                connection = self._take_connection()
+            except Unwritable:  # even a reader needs to write the -shm file
+                connection = None
+            if connection is None:
+                with unlocked_transaction(self._files) as unlocked:
+                    yield unlocked
+                return
+            try:
+                connection.begin(writes=False)
                 yield connection
+            finally:
+                self._give_back(connection)
         except sqlite3.Error as error:
-            raise self._translated(error) from error
+            raise _translated(error, self.location, writes=False) from error
 
-    def _translated(self, error: Exception) -> Exception:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code == sqlite3.SQLITE_CORRUPT:
-            return CorruptPage(
-                f"{self.location} has a corrupt page. Export the rest to a new ledger."
+    @contextmanager
+    def _read_copy(self, copy: UpgradedCopy) -> Iterator[Connection]:
+        with _translating(self.location, writes=False), copy.transaction() as connection:
+            yield connection
+
+    @contextmanager
+    def _write(self) -> Iterator[Connection]:
+        if self._copy:
+            raise Unwritable(
+                f"cannot write to {self.location}: it was read-only, or its disk was full, when "
+                "it needed an upgrade. Open it again once it can be written."
             )
-        if code == sqlite3.SQLITE_NOTADB:
-            return IncompatibleLedger(f"{self.location} is not a Foldbook ledger, nor a database.")
-        return StorageError(f"the ledger at {self.location} failed: {error}.")
-
-
-def _connect(uri: str) -> sqlite3.Connection:
-    connection = sqlite3.connect(
-        uri, uri=True, timeout=_POLL_SECONDS, isolation_level=None, check_same_thread=False
-    )
-    # Damage can turn a blob into text, which must then fail its hash and not the whole query.
-    connection.text_factory = partial(str, encoding="utf-8", errors="replace")
-    try:
-        _patiently(connection.execute, "PRAGMA synchronous = FULL")
-        connection.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone is not durable
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
-
-
-def _patiently(execute: Callable[[str], Any], sql: str) -> None:
-    deadline = None
-    while True:
-        try:
-            execute(sql)
-        except sqlite3.OperationalError as error:
-            deadline = deadline or time.monotonic() + _WRITER_PATIENCE_SECONDS
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+        with self._writer, _translating(self.location, writes=True):
+            connection = self._take_connection()
+            try:
+                connection.begin(writes=True)
+                if self._files.wal not in connection.files:  # it was opened on an empty file
+                    connection.files = self._files.ids() | connection.files
+                # SQLite would commit to a deleted file. The first check keeps the write out of
+                # a log that now belongs to another file, and the second covers the time since.
+                self._files.check_still_there(self._files.opened)
+                yield connection
+                connection.commit()
+                wal_size = self._files.check_still_there(connection.files)
+                if connection.has_changes and wal_size > sqlite_wal.LIMIT_BYTES:
+                    self._checkpoint(connection)
+            except (sqlite3.Error, Unwritable):
+                # Read-only connections would stay so after the file has been made writable.
+                self._pool.close_idle()
+                connection.close()
                 raise
-            time.sleep(_POLL_SECONDS / 10)
-        else:
-            return
+            finally:
+                self._give_back(connection)
+
+    def _checkpoint(self, lock_holder: Connection) -> None:
+        # The command is durable already, and the next one will try again.
+        with suppress(sqlite3.Error, LedgerError), self._connection() as copier:
+            sqlite_wal.checkpoint(lock_holder, copier)
+
+    # Connections
+
+    @contextmanager
+    def _connection(self) -> Iterator[Connection]:
+        connection = self._take_connection()
+        try:
+            yield connection
+        finally:
+            self._give_back(connection)
+
+    def _take_connection(self) -> Connection:
+        return self._pool.take() or self._connect()
+
+    def _give_back(self, connection: Connection) -> None:
+        connection.end_transaction()
+        if not connection.closed:
+            self._pool.give_back(connection)
+
+    def _connect(self) -> Connection:
+        self._check_same_files_as_others()
+        if self._files.is_read_only_and_unused():
+            # SQLite would leave read-only -wal and -shm files behind, which stop later writers.
+            raise Unwritable(f"cannot write to {self.location}: the file is read-only.")
+        with _translating(self.location, writes=True):
+            connection = Connection(f"{self._files.uri}?mode=rw", *_SETTINGS)
+        connection.files = self._files.ids() | self._files.opened
+        return connection
+
+    def _check_same_files_as_others(self) -> None:
+        """A new connection must open the very files that this process is using already."""
+        self._files.check_still_there(self._files.opened)
+        for other in list(sqlite_forking.open_connections):
+            if self._files.opened.items() <= other.files.items():
+                try:
+                    self._files.check_still_there(other.files)
+                except StorageError:
+                    if not other.closed:  # the last one to close deletes the log
+                        raise
 
 
-def _create_private_file(path: Path) -> None:
-    """SQLite gives its -wal and -shm files the same permissions."""
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # Exclusive, because closing a file that another thread has open in SQLite drops its locks.
-    with suppress(FileExistsError):
-        os.close(os.open(path.resolve(), os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+@contextmanager
+def _translating(location: str, *, writes: bool) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise _translated(error, location, writes) from error
+
+
+def _translated(error: Exception, location: str, writes: bool) -> Exception:
+    if error_code(error) == sqlite3.SQLITE_CORRUPT:
+        return CorruptPage(f"{location} has a corrupt page. Export the rest to a new ledger.")
+    if error_code(error) == sqlite3.SQLITE_NOTADB:
+        return IncompatibleLedger(f"{location} is not a Foldbook ledger, nor a database.")
+    if writes and is_write_refused(error):
+        return Unwritable(
+            f"cannot write to {location}: {error}. The file and its folder must be "
+            "writable, and the disk must have room."
+        )
+    return StorageError(f"the ledger at {location} failed: {error}.")

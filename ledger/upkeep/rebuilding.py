@@ -4,7 +4,7 @@ from foldbook.domain.errors import DamagedSession
 from foldbook.progress import Progress, tracked
 from foldbook.results import Drift, Problem, RebuildReport
 from foldbook.store import integrity, log, schema
-from foldbook.store.database import SESSION_FAULTS, Database
+from foldbook.store.database import SESSION_FAULTS, Database, Unwritable
 from foldbook.store.replaying import Replayed
 
 
@@ -36,10 +36,18 @@ def rebuild(
 
 
 def upgrade(db: Database, progress: Progress) -> None:
-    """Replaces outdated projections in one transaction, so that nobody sees them half-built."""
-    if schema.projections_are_current(db):
-        return
-    with db.writing():
-        if not schema.projections_are_current(db):  # another process may have come first
-            schema.reset_projections(db)
-            rebuild(db, None, progress, check=False, accept_loss=False)
+    """Migrates the format and replaces outdated projections, all in one transaction."""
+
+    def bring_up_to_date() -> None:
+        # Each step looks again under the lock, since another process may have come first.
+        with db.writing():
+            schema.migrate(db)
+            if not schema.projections_are_current(db):
+                schema.reset_projections(db)
+                rebuild(db, None, progress, check=False, accept_loss=False)
+
+    if not schema.is_current(db):
+        try:
+            bring_up_to_date()
+        except Unwritable:
+            db.read_upgraded_copy(bring_up_to_date)

@@ -23,7 +23,7 @@ def binaries():
 
 class Server:
     def __init__(self, folder):
-        self._folder = folder
+        self.folder = folder  # which has its socket too
         self._numbers = count()
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -44,29 +44,40 @@ class Server:
     def url(self, database="postgres"):
         return f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"ledger_{next(self._numbers)}"
-        self.sql(f"CREATE DATABASE {name}")
+        self.sql(f"CREATE DATABASE {name} {options}")
         return self.url(name)
+
+    def new_role(self, url, rights):
+        """The same URL for a role that owns nothing, and has `rights` on the ledger's tables."""
+        role = f"role_{next(self._numbers)}"
+        with psycopg.connect(url) as connection:
+            connection.execute(
+                f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'; "
+                f"GRANT USAGE ON SCHEMA foldbook TO {role}; "
+                f"GRANT {rights} ON ALL TABLES IN SCHEMA foldbook TO {role}"
+            )
+        return url.replace("tester", role, 1)
 
     def sql(self, statement):
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(statement)
 
     def control(self, action):
-        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories=''"
+        options = f"-p {self.port} -c listen_addresses=127.0.0.1 -k {self.folder}"
         self._run(
             "pg_ctl", action, "-D", "data", "-w", "-m", "immediate", "-l", "log", "-o", options
         )
 
     def _create(self):
-        (self._folder / "password").write_text(PASSWORD)
-        (self._folder / "password").chmod(0o644)
+        (self.folder / "password").write_text(PASSWORD)
+        (self.folder / "password").chmod(0o644)
         if self._user:
-            shutil.chown(self._folder, self._user)
+            shutil.chown(self.folder, self._user)
         login = ["-U", "tester", "--pwfile=password", "-A", "scram-sha-256"]
         self._run("initdb", "-D", "data", "-E", "UTF8", "--no-locale", "--no-sync", *login)
 
     def _run(self, program, *arguments):
         command = [binaries() / program, *arguments]
-        subprocess.run(command, cwd=self._folder, user=self._user, check=True, capture_output=True)
+        subprocess.run(command, cwd=self.folder, user=self._user, check=True, capture_output=True)

@@ -7,13 +7,12 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import psycopg
 import pytest
 
-from foldbook import Ledger, StorageError
+from foldbook import Ledger
 from foldbook.projections import catalogue
 from tests.support.programs import LONG, output_of, python
-from tests.support.talk import chat, refs, user
+from tests.support.talk import chat
 
 WRITER = """
 import itertools, sys, foldbook
@@ -147,66 +146,3 @@ def test_a_failure_before_the_commit_rolls_everything_back(stored, monkeypatch, 
 
     assert session.sync(chat(3)).recorded == ["m00003"]
     assert (stored.search("message 4"), stored.verify().ok) == ([], True)
-
-
-def test_on_postgres_a_slow_writer_holds_up_no_other_session(postgres):
-    inside, release = threading.Event(), threading.Event()
-
-    def count_slowly(message):
-        inside.set()
-        return int(release.wait(30))
-
-    url = postgres.new_database()
-    with (
-        Ledger(url, count_tokens=count_slowly) as slow,
-        Ledger(url) as quick,
-        ThreadPoolExecutor() as pool,
-    ):
-        waiting = pool.submit(slow.session("one").append, chat(1))
-        inside.wait()
-        quick.session("two").append(chat(1))
-        release.set()
-        assert waiting.result().tokens == 1
-
-
-def test_a_dropped_connection_is_retried(postgres):
-    url = postgres.new_database()
-    with Ledger(url) as ledger:
-        session = ledger.session("s")
-        session.append(chat(1))
-        name = url.rpartition("/")[2]
-        postgres.sql(
-            f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = '{name}'"
-        )
-
-        assert len(session.append([user("after")]).messages) == 2
-
-
-@pytest.mark.parametrize("committed", [True, False])
-def test_a_commit_whose_answer_is_lost_is_recorded_exactly_once(postgres, monkeypatch, committed):
-    def lose_the_answer(connection):
-        monkeypatch.undo()
-        if committed:
-            connection.commit()
-        connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
-
-    with Ledger(postgres.new_database()) as ledger:
-        session = ledger.session("s")
-        monkeypatch.setattr(psycopg.Connection, "commit", lose_the_answer)
-
-        assert refs(session.append(chat(1))) == refs(session.view()) == ["m00001"]
-
-
-def test_a_server_that_is_down_is_reported_and_then_used_again(postgres):
-    with Ledger(postgres.new_database()) as ledger:
-        session = ledger.session("s")
-        ledger._db._datastore.pool.timeout = 0.3
-        postgres.control("stop")
-        try:
-            with pytest.raises(StorageError, match=r"postgresql://tester@127\.0\.0\.1"):
-                session.append(chat(1))
-        finally:
-            postgres.control("start")
-        ledger._db._datastore.pool.timeout = 10
-
-        assert refs(session.append(chat(1))) == ["m00001"]

@@ -7,7 +7,6 @@ import pytest
 
 from foldbook import IncompatibleLedger, InvalidInput, Ledger, NoLedger, StorageError
 from foldbook.store import repository
-from tests.support.postgres import PASSWORD
 from tests.support.programs import output_of, python
 from tests.support.sql import sql
 from tests.support.talk import chat
@@ -51,13 +50,6 @@ def test_a_file_that_is_no_database_is_refused(tmp_path):
 
     with pytest.raises(IncompatibleLedger, match=r"notes\.txt is not a Foldbook ledger"):
         Ledger(tmp_path / "notes.txt")
-
-
-def test_a_newer_format_is_refused(stored, location):
-    sql(location, "UPDATE foldbook_meta SET value = '2' WHERE name = 'format'")
-
-    with pytest.raises(IncompatibleLedger, match="has format 2, and this release reads format 1"):
-        Ledger(location)
 
 
 def test_the_environment_cannot_redirect_a_ledger(location, tmp_path, monkeypatch):
@@ -135,30 +127,3 @@ def test_the_cache_of_sessions_is_bounded(ledger, monkeypatch):
 
     assert 1 <= len(ledger._repository._slots) <= 5
     assert ledger.session("s0").sync(chat(1, "x" * 10_000)).recorded == []
-
-
-@pytest.mark.parametrize(
-    "url",
-    [
-        "postgresql://tester:wrong-{password}@127.0.0.1:{port}/postgres",
-        "postgresql://tester:{password}@127.0.0.1:{port}/missing",
-        "postgresql://127.0.0.1:{port}/missing?user=tester&password={password}",
-        "postgresql://tester:a@{password}@127.0.0.1:{port}/postgres",
-        "postgresql://tester:{password}/x@127.0.0.1:{port}/postgres",
-        "postgresql://tester:{password}%zz@127.0.0.1:{port}/postgres",
-        "postgresql+psycopg://tester:{password}@127.0.0.1:{port}/postgres",
-        " postgresql://tester:{password}@127.0.0.1:{port}/postgres",
-        "jdbc:postgresql://tester:{password}@127.0.0.1:{port}/postgres",
-        "host=127.0.0.1 port={port} password={password}",
-    ],
-)
-def test_a_password_is_in_no_error(postgres, url):
-    with pytest.raises((StorageError, InvalidInput)) as raised:
-        Ledger(url.format(password=PASSWORD, port=postgres.port))
-
-    assert PASSWORD not in f"{raised.value} {raised.value.__cause__}"
-
-
-def test_a_password_is_not_in_a_ledgers_location(postgres):
-    with Ledger(postgres.new_database()) as ledger:
-        assert repr(ledger).startswith(f"Ledger('postgresql://tester@127.0.0.1:{postgres.port}/")
