@@ -8,7 +8,7 @@ from foldbook import projections
 from foldbook.domain.errors import IncompatibleLedger, InvalidInput, NoLedger, StorageError
 from foldbook.store.database import Database
 from foldbook.store.migrations import MIGRATIONS
-from foldbook.store.sqlite import SQLite
+from foldbook.store.sqlite.database import SQLite
 
 FORMAT = 1 + len(MIGRATIONS)
 
@@ -82,7 +82,7 @@ def _database(location: str, *, create: bool) -> Database:
             raise InvalidInput(_WHAT_A_LEDGER_IS)
         return SQLite(Path(location).expanduser(), create=create)
     try:
-        from foldbook.store.postgres import Postgres  # slow to import, and an extra
+        from foldbook.store.postgres.database import Postgres  # slow to import, and an extra
     except ImportError as error:
         raise StorageError(
             "PostgreSQL needs Foldbook installed with its `postgres` extra."

@@ -170,7 +170,7 @@ def test_a_child_that_exits_through_its_parents_call_leaves_that_call_alone(loca
 
 
 FORK_INSIDE_A_LARGE_WRITE = """
-from foldbook.store import sqlite_forking
+from foldbook.store.sqlite import fork_safety
 
 ledger = Ledger(location)
 session, db = ledger.session("s"), ledger._db
@@ -192,7 +192,7 @@ if sys.argv[2] == "itself":
     write(lambda: join(fork(child)))
 else:
     if sys.argv[2] == "too slow":
-        sqlite_forking._PATIENCE_SECONDS = 0.01
+        fork_safety._PATIENCE_SECONDS = 0.01
     threading.Thread(target=write, args=[lambda: time.sleep(1)]).start()
     written.wait()
     join(fork(child))

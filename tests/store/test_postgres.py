@@ -8,8 +8,8 @@ import pytest
 
 from foldbook import InvalidInput, Ledger, StorageError
 from foldbook.projections import catalogue
-from foldbook.store import postgres_connections
-from foldbook.store.postgres import _begin_writing
+from foldbook.store.postgres import connections
+from foldbook.store.postgres.database import _begin_writing
 from tests.support.postgres import PASSWORD, Server
 from tests.support.sql import sql
 from tests.support.talk import chat, refs, user
@@ -38,7 +38,7 @@ def test_on_postgres_a_slow_writer_holds_up_no_other_session(postgres):
 
 
 def test_a_hundred_waiting_writers_hold_up_no_reader_and_no_other_session(postgres, monkeypatch):
-    monkeypatch.setattr(postgres_connections, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(connections, "_PATIENCE_SECONDS", 0)
     url = postgres.new_database()
     waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
     with Ledger(url) as ledger, Ledger(url) as other, ThreadPoolExecutor(101) as pool:
@@ -115,7 +115,7 @@ def test_a_server_that_is_down_is_reported_and_then_used_again(monkeypatch):
     # Its own server, because recovery takes longer with each database.
     with Server.started() as postgres, Ledger(postgres.new_database()) as ledger:
         session = ledger.session("s")
-        monkeypatch.setattr(postgres_connections, "_PATIENCE_SECONDS", 0.3)
+        monkeypatch.setattr(connections, "_PATIENCE_SECONDS", 0.3)
         postgres.control("stop")
         try:
             with pytest.raises(StorageError, match=r"postgresql://tester@127\.0\.0\.1"):

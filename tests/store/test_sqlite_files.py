@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from foldbook import Ledger, StorageError
-from foldbook.store import sqlite_wal
-from foldbook.store.sqlite_connection import Connection
+from foldbook.store.sqlite import wal
+from foldbook.store.sqlite.connection import Connection
 from tests.support.talk import chat, user
 
 
@@ -47,7 +47,7 @@ def test_every_checkpoint_runs_under_the_writer_lock(ledger, session, monkeypatc
 
     assert locked == [True] * len(locked)
     assert 3 <= len(locked) <= 6  # not after every commit
-    assert max(sizes) < sqlite_wal.LIMIT_BYTES + 500_000
+    assert max(sizes) < wal.LIMIT_BYTES + 500_000
 
 
 def test_a_failed_checkpoint_does_not_fail_the_command(session, monkeypatch):
@@ -57,8 +57,8 @@ def test_a_failed_checkpoint_does_not_fail_the_command(session, monkeypatch):
         attempts.append(copier)
         raise sqlite3.OperationalError("disk I/O error")
 
-    monkeypatch.setattr(sqlite_wal, "LIMIT_BYTES", 0)
-    monkeypatch.setattr(sqlite_wal, "_copy", fail)
+    monkeypatch.setattr(wal, "LIMIT_BYTES", 0)
+    monkeypatch.setattr(wal, "_copy", fail)
 
     assert [session.append(chat(1)).recorded for _ in range(2)] == [["m00001"], ["m00002"]]
     assert len(attempts) == 2
@@ -91,7 +91,7 @@ def test_reclaiming_empties_the_log_while_others_read_and_write(ledger, session)
 
 
 def test_a_reader_that_keeps_old_pages_is_reported_with_what_to_do(ledger, session, monkeypatch):
-    monkeypatch.setattr(sqlite_wal, "_READER_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(wal, "_READER_PATIENCE_SECONDS", 0.1)
 
     with (
         Ledger(ledger.location) as reader,

@@ -16,7 +16,7 @@ from foldbook.domain.errors import StorageError
 from foldbook.store import forking
 from foldbook.store.database import ConnectionLost, Unwritable
 from foldbook.store.pool import Pool
-from foldbook.store.postgres_url import Url
+from foldbook.store.postgres.url import Url
 
 SCHEMA = "foldbook"
 

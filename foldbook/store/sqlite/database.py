@@ -10,15 +10,16 @@ from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteCursor, SQLiteDa
 
 from foldbook.domain.errors import IncompatibleLedger, LedgerError, StorageError
 from foldbook.projections.tables import Row
-from foldbook.store import forking, sqlite_forking, sqlite_wal
+from foldbook.store import forking
 from foldbook.store.database import CorruptPage, Current, Database, Unwritable
 from foldbook.store.pool import Pool
-from foldbook.store.sqlite_connection import Connection, error_code, is_write_refused
-from foldbook.store.sqlite_files import LedgerFiles
-from foldbook.store.sqlite_read_only import UpgradedCopy, unlocked_transaction
+from foldbook.store.sqlite import fork_safety, wal
+from foldbook.store.sqlite.connection import Connection, error_code, is_write_refused
+from foldbook.store.sqlite.files import LedgerFiles
+from foldbook.store.sqlite.read_only import UpgradedCopy, unlocked_transaction
 
 # On macOS, fsync alone is not durable.
-_SETTINGS = ("synchronous = FULL", "fullfsync = ON", *sqlite_wal.SETTINGS)
+_SETTINGS = ("synchronous = FULL", "fullfsync = ON", *wal.SETTINGS)
 
 
 class _Datastore(SQLiteDatastore):
@@ -35,7 +36,7 @@ class _Datastore(SQLiteDatastore):
         if commit:
             connection.begin_changes()
         try:
-            with sqlite_forking.this_thread.no_fork, closing(connection.cursor()) as cursor:
+            with fork_safety.this_thread.no_fork, closing(connection.cursor()) as cursor:
                 cursor.row_factory = sqlite3.Row
                 yield SQLiteCursor(cursor)
         except sqlite3.Error as error:
@@ -58,8 +59,8 @@ class SQLite(Database):
         datastore = _Datastore(self.current, self.location)
         self.events = SQLiteAggregateRecorder(datastore)
         self.snapshots = SQLiteAggregateRecorder(datastore, "snapshots")
-        sqlite_forking.empty_before_forks(self._pool)
-        sqlite_forking.empty_before_forks(self._copy_pool)
+        fork_safety.empty_before_forks(self._pool)
+        fork_safety.empty_before_forks(self._copy_pool)
         forking.reset_in_children(self)
 
     def reset_after_fork(self) -> None:
@@ -115,7 +116,7 @@ class SQLite(Database):
                 self._connection() as copier,
             ):
                 writer.patiently("VACUUM")
-                if not sqlite_wal.erase(self._files, writer, copier):
+                if not wal.erase(self._files, writer, copier):
                     raise StorageError("a long read still needs the old pages.")
         except LedgerError as error:
             raise StorageError(
@@ -181,7 +182,7 @@ class SQLite(Database):
                 yield connection
                 connection.commit()
                 wal_size = self._files.check_still_there(connection.files)
-                if connection.has_changes and wal_size > sqlite_wal.LIMIT_BYTES:
+                if connection.has_changes and wal_size > wal.LIMIT_BYTES:
                     self._checkpoint(connection)
             except (sqlite3.Error, Unwritable):
                 # Read-only connections would stay so after the file has been made writable.
@@ -194,7 +195,7 @@ class SQLite(Database):
     def _checkpoint(self, lock_holder: Connection) -> None:
         # The command is durable already, and the next one will try again.
         with suppress(sqlite3.Error, LedgerError), self._connection() as copier:
-            sqlite_wal.checkpoint(lock_holder, copier)
+            wal.checkpoint(lock_holder, copier)
 
     # Connections
 
@@ -227,7 +228,7 @@ class SQLite(Database):
     def _check_same_files_as_others(self) -> None:
         """A new connection must open the very files that this process is using already."""
         self._files.check_still_there(self._files.opened)
-        for other in list(sqlite_forking.open_connections):
+        for other in list(fork_safety.open_connections):
             if self._files.opened.items() <= other.files.items():
                 try:
                     self._files.check_still_there(other.files)

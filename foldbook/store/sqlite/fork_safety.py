@@ -24,7 +24,7 @@ from foldbook.domain.errors import StorageError
 from foldbook.store.pool import Pool
 
 if TYPE_CHECKING:
-    from foldbook.store.sqlite_connection import Connection
+    from foldbook.store.sqlite.connection import Connection
 
 _PATIENCE_SECONDS = 60.0
 

@@ -11,8 +11,8 @@ from foldbook.domain.errors import StorageError
 from foldbook.store import forking
 from foldbook.store.database import ConnectionLost, Unwritable
 from foldbook.store.pool import Pool
-from foldbook.store.sqlite_connection import Connection, is_write_refused
-from foldbook.store.sqlite_files import LedgerFiles, Stamp, stamp
+from foldbook.store.sqlite.connection import Connection, is_write_refused
+from foldbook.store.sqlite.files import LedgerFiles, Stamp, stamp
 
 _CLOCK_TICK_SECONDS = 0.02  # two changes closer than this can give a file the same time
 _COMMIT_SECONDS = 2.0  # a commit reaches the log some time before readers see it

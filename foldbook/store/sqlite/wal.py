@@ -9,8 +9,8 @@ The checkpoint on closing is safe, since it runs only when no other connection i
 
 import time
 
-from foldbook.store.sqlite_connection import POLL_SECONDS, Connection
-from foldbook.store.sqlite_files import LedgerFiles
+from foldbook.store.sqlite.connection import POLL_SECONDS, Connection
+from foldbook.store.sqlite.files import LedgerFiles
 
 # A checkpoint is due when the file is larger. A reset cuts it back to this size and then writes
 # over it, which is quicker to make durable than growing a file.

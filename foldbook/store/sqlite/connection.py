@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from functools import partial
 
 from foldbook.projections.tables import Row
-from foldbook.store.sqlite_files import FileIds
-from foldbook.store.sqlite_forking import check_usable, open_connections, this_thread
+from foldbook.store.sqlite.files import FileIds
+from foldbook.store.sqlite.fork_safety import check_usable, open_connections, this_thread
 
 # SQLite's own waiting backs off to 100 ms, at which a busy writer starves the others.
 # So it waits only this long, and we ask again at once.

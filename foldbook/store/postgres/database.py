@@ -14,8 +14,8 @@ from foldbook.domain.errors import StorageError
 from foldbook.projections.tables import Row
 from foldbook.store import forking
 from foldbook.store.database import Current, Database
-from foldbook.store.postgres_connections import SCHEMA, Connection, Connections
-from foldbook.store.postgres_url import Url
+from foldbook.store.postgres.connections import SCHEMA, Connection, Connections
+from foldbook.store.postgres.url import Url
 
 _LEDGER_LOCK = 0x666F6C64  # "fold"; session locks are (this, a hash of the id)
 _BEGIN_READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"

@@ -1,0 +1,1 @@
+"""The ledger as a schema in a PostgreSQL database."""
