@@ -25,7 +25,7 @@ from foldbook.domain.values import (
 )
 
 
-class Archive(Protocol):
+class SessionIndex(Protocol):
     """What lies outside the working set. Messages never change; the rest is as of now."""
 
     def remember(self, messages: Sequence[Message]) -> None: ...
@@ -49,12 +49,12 @@ class Archive(Protocol):
         """The whole log, for the few rules that need it."""
 
 
-class Session(State):
-    __slots__ = ("_blanks", "_order", "_tokens", "_view", "archive")
+class SessionAggregate(State):
+    __slots__ = ("_blanks", "_order", "_tokens", "_view", "index")
 
-    def __init__(self, state: State, archive: Archive) -> None:
+    def __init__(self, state: State, index: SessionIndex) -> None:
         super().__init__(**{field.name: getattr(state, field.name) for field in fields(State)})
-        self.archive = archive
+        self.index = index
         self._order: Order | None = None
         self._view: list[Item] | None = None
         self._tokens = 0
@@ -65,7 +65,7 @@ class Session(State):
         if not isinstance(event, MessagesRecorded):
             self._view = self._blanks = None
             return
-        self.archive.remember(event.messages)
+        self.index.remember(event.messages)
         for message in event.messages:
             if message.before or message.replaces:
                 self._order = self._view = None
@@ -83,7 +83,7 @@ class Session(State):
     def view(self) -> list[Item]:
         """What the model is sent. The list is the session's own, and changes with it."""
         if self._view is None:
-            items = self.items(runs.difference(self.live, self.echoes), self.shown_blocks)
+            items = self.items(runs.difference(self.live, self.summary_copies), self.shown_blocks)
             self._view = [item for item in items if isinstance(item, Message) or item.summary]
             self._tokens = sum([item.tokens for item in self._view])
         return self._view
@@ -102,7 +102,7 @@ class Session(State):
         return [block for block in self.blocks.values() if block.id not in self.excluded]
 
     @property
-    def echoes(self) -> Runs:
+    def summary_copies(self) -> Runs:
         """Places that hold a copy of a swept summary."""
         return runs.merged(run for places in self.excluded.values() for run in places)
 
@@ -122,41 +122,41 @@ class Session(State):
     def messages_at(self, places: Iterable[Run]) -> list[Message]:
         """The messages that hold `places`, or last held them."""
         numbers = list(runs.numbers(places))
-        if self.holders:
-            numbers = list(map(self.holders.get, numbers, numbers))
-        return self.archive.messages(numbers)
+        if self.current_message_at:
+            numbers = list(map(self.current_message_at.get, numbers, numbers))
+        return self.index.messages(numbers)
 
     def message_at(self, place: int) -> Message:
         return self.messages_at([(place, place)])[0]
 
     def all_messages(self) -> list[Message]:
-        messages = self.archive.messages(range(1, self.last_number + 1))
+        messages = self.index.messages(range(1, self.last_number + 1))
         return [message for message in messages if message.role != LEFT_BEHIND]
 
     def holds(self, message: Message) -> bool:
         """Whether `message` is the latest to hold its place."""
-        return self.holders.get(message.place, message.place) == message.number
+        return self.current_message_at.get(message.place, message.place) == message.number
 
     def is_live(self, message: Message) -> bool:
         return self.holds(message) and runs.contains(self.live, message.place)
 
-    def hider(self, place: int) -> Block | None:
+    def covering_block(self, place: int) -> Block | None:
         """The shown block that stands in for `place`."""
         hiding = (block for block in self.shown_blocks if block.hides)
         return next((block for block in hiding if runs.contains(block.covers, place)), None)
 
     def record_of(self, block_id: str) -> BlockRecord:
-        record = self.archive.block(block_id)
+        record = self.index.block(block_id)
         if record is None or record.state == "left-behind":
             raise UnknownBlock(self.id, block_id)
         return record
 
     def state_of(self, block: Block) -> BlockState | None:
-        record = self.archive.block(block.id)
+        record = self.index.block(block.id)
         return record.state if record else None
 
     def children_of(self, block: Block) -> list[Block]:
-        return [record.block for record in map(self.archive.block, block.children) if record]
+        return [record.block for record in map(self.index.block, block.children) if record]
 
     def shown_body(self, owner: Owner, digest: Digest) -> Digest:
         """The body to show today for the one that an event names."""

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from foldbook.domain import events
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.events import Stamped
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
@@ -34,7 +34,7 @@ class _Departure(NamedTuple):
 class Continuity:
     """Reads the session's whole log, so it is for audits and tools rather than for turns."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: SessionAggregate) -> None:
         self._session = session
         self.own = session.live  # the conversation, and what has left it for lack of room
         self.of_other_conversations: Runs = ()  # in an import: what left along with one of those
@@ -58,7 +58,7 @@ class Continuity:
         return (
             (session.holds(item) or is_tool_output)
             and (runs.contains(self.own, item.place) or self._is_under_a_shown_import(item))
-            and not runs.contains(session.echoes, item.place)
+            and not runs.contains(session.summary_copies, item.place)
         )
 
     def _goes_on(self, survivors: Runs, was_emptied: bool) -> bool:
@@ -68,7 +68,7 @@ class Continuity:
         return still_here >= max(1, needed)
 
     def _is_under_a_shown_import(self, message: Message) -> bool:
-        block = self._session.hider(message.place)
+        block = self._session.covering_block(message.place)
         return block is not None and block.origin is None
 
     def _may_recall_block(self, block: Block) -> bool:
@@ -83,12 +83,12 @@ class Continuity:
         return bool(messages) and all(map(self.may_recall, messages))
 
 
-def _departures(session: Session) -> Iterator[_Departure]:
+def _departures(session: SessionAggregate) -> Iterator[_Departure]:
     state = State(session.id)
     system: Runs = ()
     recorded: list[tuple[int, int]] = []  # since the last import: when, and the first number
     last_import_at = None
-    for stamped in session.archive.events():
+    for stamped in session.index.events():
         event = stamped.event
         talk = runs.difference(state.live, system) if _is_retirement(stamped) else ()
         evolve(state, event)
@@ -122,7 +122,7 @@ def _present_before(
     return talk
 
 
-def _was_outlived(session: Session, gone: Runs, earlier: Runs) -> bool:
+def _was_outlived(session: SessionAggregate, gone: Runs, earlier: Runs) -> bool:
     """Whether a source's conversation went on without `gone`, rather than give way to another."""
     if not earlier or _has_an_opening_of_its_own(session, gone):
         return False
@@ -133,12 +133,12 @@ def _was_outlived(session: Session, gone: Runs, earlier: Runs) -> bool:
     return stayed[-1] or 2 * sum(stayed) > len(stayed)
 
 
-def _has_an_opening_of_its_own(session: Session, gone: Runs) -> bool:
+def _has_an_opening_of_its_own(session: SessionAggregate, gone: Runs) -> bool:
     """Whether these messages began with a prompt at a point where a reply was due."""
     first = gone[0][0]
     if first == 1:
         return False
-    previous, opening = session.archive.messages([first - 1, first])
+    previous, opening = session.index.messages([first - 1, first])
     is_prompt = opening.role in ("user", *SYSTEM_ROLES) and not opening.answers
     reply_was_due = previous.role in ("user", "tool")
     has_replies = any(message.role == "assistant" for message in session.messages_at(gone))

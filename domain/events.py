@@ -5,7 +5,7 @@ from functools import partial
 from types import GenericAlias
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
-from pydantic import GetCoreSchemaHandler, GetPydanticSchema
+from pydantic import Field, GetCoreSchemaHandler, GetPydanticSchema
 from pydantic_core.core_schema import CoreSchema, no_info_after_validator_function
 
 from foldbook.domain.positions.runs import Runs
@@ -104,7 +104,8 @@ class MessagesRetired(Event):
 class MessagesRestored(Event):
     topic: ClassVar[str] = "messages.restored.v1"
     places: Runs = ()
-    holders: dict[int, int] = {}  # places that an earlier message holds again
+    # Places whose message had been replaced, and the earlier message that each has again.
+    current_message_at: dict[int, int] = Field({}, alias="holders")
 
 
 class MessagesPinned(Event):
@@ -146,14 +147,15 @@ class BlockReactivated(Event):
 class OrphansExcluded(Event):
     topic: ClassVar[str] = "orphans.excluded.v1"
     findings: tuple[Finding, ...]
-    echoes: dict[str, Runs] = {}
+    # For each block, the places of ordinary messages that repeat its summary.
+    summary_copies: dict[str, Runs] = Field({}, alias="echoes")
 
 
-class EchoesHidden(Event):
+class SummaryCopiesHidden(Event):
     """Copies of swept summaries arrived as ordinary messages."""
 
     topic: ClassVar[str] = "echoes.hidden.v1"
-    echoes: dict[str, Runs]
+    summary_copies: dict[str, Runs] = Field(alias="echoes")
 
 
 class OrphansRestored(Event):
@@ -190,7 +192,7 @@ EVENT_TYPES: dict[str, type[Event]] = {
         BlockDeactivated,
         BlockReactivated,
         OrphansExcluded,
-        EchoesHidden,
+        SummaryCopiesHidden,
         OrphansRestored,
         BodiesRedacted,
         ContentErased,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from foldbook.domain import events, redaction
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks import lifecycle
 from foldbook.domain.errors import Refused
 from foldbook.domain.events import Decision, Event, Stamped
@@ -21,7 +21,7 @@ class Fork:
     taken, so every other event means in the fork what it meant in the parent.
     """
 
-    def __init__(self, parent: Session, version: int, last_ref: str | None = None) -> None:
+    def __init__(self, parent: SessionAggregate, version: int, last_ref: str | None = None) -> None:
         self._parent = parent
         self._version = version
         self._beyond = _places_beyond(parent, last_ref) if last_ref else ()
@@ -39,11 +39,11 @@ class Fork:
                 event = event.model_copy(update={"undoes": versions.get(event.undoes)})
             yield stamped._replace(version=version, event=event)
 
-    def begin(self, session: Session) -> Decision[None]:
+    def begin(self, session: SessionAggregate) -> Decision[None]:
         """What follows the inherited events."""
         yield events.SessionForked(parent=self._parent.id, fork_point=self._version)
         yield from redaction.inherit(session, self._parent, sorted(self._named))
-        for block, _, _ in reversed(session.archive.blocks()):
+        for block, _, _ in reversed(session.index.blocks()):
             if block.id in self._left_behind:
                 yield from lifecycle.deactivate(session, block.id, "left-behind")
 
@@ -62,10 +62,12 @@ class Fork:
                 changes = {"messages": tuple(map(self._message, event.messages))}
             case events.MessagesRestored():
                 places = runs.difference(event.places, self._beyond)
-                holders = {p: n for p, n in event.holders.items() if not self._is_beyond(p)}
+                holders = {
+                    p: n for p, n in event.current_message_at.items() if not self._is_beyond(p)
+                }
                 if not places and not holders:
                     return None
-                changes = {"places": places, "holders": holders}
+                changes = {"places": places, "current_message_at": holders}
             case events.MessagesRetired() | events.MessagesPinned() | events.MessagesUnpinned():
                 if not (places := runs.difference(event.places, self._beyond)):
                     return None
@@ -103,7 +105,7 @@ class Fork:
         return runs.contains(self._beyond, place)
 
 
-def _places_beyond(session: Session, ref: str) -> Runs:
+def _places_beyond(session: SessionAggregate, ref: str) -> Runs:
     """Every place, retired ones too, after `ref` and its exchange."""
     item = look_up(session, ref)
     if isinstance(item, Block):

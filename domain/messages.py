@@ -4,46 +4,46 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from foldbook.domain import refs
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.exchanges import around
 from foldbook.domain.blocks.lifecycle import detach_loose_blocks, settle
 from foldbook.domain.errors import InvalidInput
 from foldbook.domain.events import Decision, MessagesRecorded, MessagesRetired
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
-from foldbook.domain.values import Block, Draft, Message, RetireCause
+from foldbook.domain.values import Block, Message, MessageFacts, RetireCause
 
 # Looking up one message reads the event that recorded it, so events stay small.
 MESSAGES_PER_EVENT = 256
 _EXCHANGE_WINDOW = 1024
 
 
-class Arrival(NamedTuple):
-    draft: Draft
+class Placement(NamedTuple):
+    facts: MessageFacts
     before: int = 0
     replaces: int = 0
     ref: int = 0  # an import brings its own
 
 
-def record(session: Session, arrivals: Sequence[Arrival]) -> Decision[list[Message]]:
-    issued = iter(refs.issue(session, sum([not arrival.ref for arrival in arrivals])))
+def record(session: SessionAggregate, placements: Sequence[Placement]) -> Decision[list[Message]]:
+    issued = iter(refs.issue(session, sum([not placement.ref for placement in placements])))
     messages = [
-        Message(number, ref or next(issued), before, replaces, *draft)
-        for number, (draft, before, replaces, ref) in enumerate(arrivals, session.last_number + 1)
+        Message(number, ref or next(issued), before, replaces, *facts)
+        for number, (facts, before, replaces, ref) in enumerate(placements, session.last_number + 1)
     ]
     for start in range(0, len(messages), MESSAGES_PER_EVENT):
         yield MessagesRecorded(messages=tuple(messages[start : start + MESSAGES_PER_EVENT]))
     return messages
 
 
-def append(session: Session, drafts: Sequence[Draft]) -> Decision[list[Message]]:
-    messages = yield from record(session, [Arrival(draft) for draft in drafts])
+def append(session: SessionAggregate, incoming: Sequence[MessageFacts]) -> Decision[list[Message]]:
+    messages = yield from record(session, [Placement(facts) for facts in incoming])
     if answered := late_answers(session, messages):
         yield from settle(session, answered=answered)
     return messages
 
 
-def late_answers(session: Session, messages: Sequence[Message]) -> frozenset[str]:
+def late_answers(session: SessionAggregate, messages: Sequence[Message]) -> frozenset[str]:
     """Calls that were folded away unanswered, and that `messages` now answer."""
     waiting = {call for block in session.blocks.values() for call in block.open_calls}
     if not waiting:
@@ -52,7 +52,7 @@ def late_answers(session: Session, messages: Sequence[Message]) -> frozenset[str
     return frozenset(call for m in messages for call in m.answers if call in waiting) - visible
 
 
-def retirement(session: Session, places: Runs, cause: RetireCause) -> MessagesRetired:
+def retirement(session: SessionAggregate, places: Runs, cause: RetireCause) -> MessagesRetired:
     """The fact that `places` leave, with where they stood so that they can come back there."""
     followed: dict[int, int] = {}
     previous = 0
@@ -63,19 +63,21 @@ def retirement(session: Session, places: Runs, cause: RetireCause) -> MessagesRe
     return MessagesRetired(places=places, followed=followed, cause=cause)
 
 
-def retire(session: Session, places: Runs, cause: RetireCause = "manual") -> Decision[Runs]:
+def retire(
+    session: SessionAggregate, places: Runs, cause: RetireCause = "manual"
+) -> Decision[Runs]:
     if places := runs.intersection(places, session.live):
         yield retirement(session, places, cause)
         yield from settle(session, taken_back=places, may_return=("edited",))
     return places
 
 
-def clear(session: Session) -> Decision[None]:
+def clear(session: SessionAggregate) -> Decision[None]:
     conversation = yield from retire(session, session.live)
     yield from detach_loose_blocks(session, conversation)
 
 
-def whole_exchanges(session: Session, names: Sequence[str]) -> Runs:
+def whole_exchanges(session: SessionAggregate, names: Sequence[str]) -> Runs:
     """The places of the named messages, with the calls and results that cannot stay behind."""
     places: list[int] = []
     for name in names:
@@ -90,7 +92,7 @@ def whole_exchanges(session: Session, names: Sequence[str]) -> Runs:
     return runs.of(places)
 
 
-def _live_neighbours(session: Session, place: int) -> list[Message]:
+def _live_neighbours(session: SessionAggregate, place: int) -> list[Message]:
     rank = session.order.rank(place)
     low, high = max(0, rank - _EXCHANGE_WINDOW), rank + _EXCHANGE_WINDOW
     return session.messages_at(session.order.arrange(session.live, low, high))

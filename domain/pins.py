@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.ranges import locate
 from foldbook.domain.errors import InvalidInput
 from foldbook.domain.events import Decision, MessagesPinned, MessagesUnpinned
@@ -12,7 +12,7 @@ from foldbook.domain.refs import look_up
 from foldbook.domain.values import Block
 
 
-def pin(session: Session, names: Sequence[str]) -> Decision[Runs]:
+def pin(session: SessionAggregate, names: Sequence[str]) -> Decision[Runs]:
     for name in names:
         locate(session, name)
     if places := runs.difference(_places(session, names), session.pins):
@@ -20,13 +20,13 @@ def pin(session: Session, names: Sequence[str]) -> Decision[Runs]:
     return places
 
 
-def unpin(session: Session, names: Sequence[str]) -> Decision[Runs]:
+def unpin(session: SessionAggregate, names: Sequence[str]) -> Decision[Runs]:
     if places := runs.intersection(_places(session, names), session.pins):
         yield MessagesUnpinned(places=places)
     return places
 
 
-def _places(session: Session, names: Sequence[str]) -> Runs:
+def _places(session: SessionAggregate, names: Sequence[str]) -> Runs:
     places = []
     for item in (look_up(session, name) for name in names):
         if isinstance(item, Block):

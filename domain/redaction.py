@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.events import BodiesRedacted, ContentErased, Decision
 from foldbook.domain.values import Digest, Erasure, Message, Owner, Secret, owner_of
 
@@ -10,7 +10,7 @@ _COMMONPLACE_TOKENS = 14  # about 40 characters: anybody might say that again, a
 
 
 def redact(
-    session: Session,
+    session: SessionAggregate,
     digests: Mapping[Digest, Digest],
     fingerprints: Mapping[str, str],
     secrets: Iterable[Secret] = (),
@@ -22,13 +22,13 @@ def redact(
         yield BodiesRedacted(digests=new, fingerprints=dict(fingerprints), secrets=unknown)
 
 
-def erase(session: Session, erasures: Mapping[Owner, Erasure]) -> Decision[None]:
+def erase(session: SessionAggregate, erasures: Mapping[Owner, Erasure]) -> Decision[None]:
     if new := {o: erasure for o, erasure in erasures.items() if session.erasures.get(o) != erasure}:
         yield ContentErased(erasures=new)
 
 
 def inherit(
-    session: Session, parent: Session, named: Collection[tuple[Owner, Digest]]
+    session: SessionAggregate, parent: SessionAggregate, named: Collection[tuple[Owner, Digest]]
 ) -> Decision[None]:
     """Gives a fork its parent's redactions, for the bodies that the fork's events name."""
     digests = {d: parent.redactions[d] for _, d in named if d in parent.redactions}
@@ -36,14 +36,14 @@ def inherit(
     yield from erase(session, {o: parent.erasures[o] for o, _ in named if o in parent.erasures})
 
 
-def resent(session: Session, recorded: Sequence[Message]) -> list[Message]:
+def resent(session: SessionAggregate, recorded: Sequence[Message]) -> list[Message]:
     """Those of some new messages that are an erased one again, in a new place.
 
     A short message counts only if the erased one has left and a neighbour has come along with it,
     so that erasing one "yes" does not erase every later one.
     """
     numbers = [int(owner.split()[1]) for owner in session.erasures if owner.startswith("message ")]
-    erased = session.archive.messages(numbers)
+    erased = session.index.messages(numbers)
     return [
         message
         for message in recorded
@@ -52,7 +52,7 @@ def resent(session: Session, recorded: Sequence[Message]) -> list[Message]:
     ]
 
 
-def _is_resend(session: Session, original: Message, message: Message) -> bool:
+def _is_resend(session: SessionAggregate, original: Message, message: Message) -> bool:
     if message.fingerprint != original.fingerprint:
         return False
     if message.tokens > _COMMONPLACE_TOKENS or (message.host_id or "") == original.host_id:
@@ -62,7 +62,7 @@ def _is_resend(session: Session, original: Message, message: Message) -> bool:
     for step in (-1, 1):
         pair = [original.number + step, message.number + step]
         if pair[0] >= 1 and pair[1] <= session.last_number:
-            then, now = session.archive.messages(pair)
+            then, now = session.index.messages(pair)
             if then.fingerprint == now.fingerprint:
                 return True
     return False

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.errors import InvalidInput, RefsExhausted, StaleRef
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
@@ -22,11 +22,11 @@ def name_of(item: Item) -> str:
     return item.id if isinstance(item, Block) else spell(item.ref)
 
 
-def name_of_owner(session: Session, owner: Owner) -> str:
+def name_of_owner(session: SessionAggregate, owner: Owner) -> str:
     """A ref, a block's id, "title" or "system"."""
     kind, _, name = owner.partition(" ")
     if kind == "message":
-        return name_of(session.archive.messages([int(name)])[0])
+        return name_of(session.index.messages([int(name)])[0])
     return name or kind
 
 
@@ -51,15 +51,15 @@ def cited_in(text: str) -> Runs:
     return runs.of(int(digits) for digits in _CITATION.findall(text))
 
 
-def look_up(session: Session, text: str) -> Item:
+def look_up(session: SessionAggregate, text: str) -> Item:
     """The message or block that `text` names, whether or not it is in the view."""
     ref = parse(text)
     if isinstance(ref, str):
-        record = session.archive.block(ref)
+        record = session.index.block(ref)
         if record and record.state != "left-behind":
             return record.block
-    elif number := session.archive.number_of(ref):
-        (message,) = session.archive.messages([number])
+    elif number := session.index.number_of(ref):
+        (message,) = session.index.messages([number])
         if message.role != LEFT_BEHIND:
             return message
     name = ref if isinstance(ref, str) else spell(ref)
@@ -68,14 +68,14 @@ def look_up(session: Session, text: str) -> Item:
     raise StaleRef(session.id, name, "unknown", f"was never issued in session {session.id}{extent}")
 
 
-def in_use(session: Session) -> list[Message]:
+def in_use(session: SessionAggregate) -> list[Message]:
     """The ref map: messages in the view or under a shown block, in reading order."""
     covered = runs.merged(run for block in session.shown_blocks for run in block.covers)
-    places = runs.difference(runs.union(session.live, covered), session.echoes)
+    places = runs.difference(runs.union(session.live, covered), session.summary_copies)
     return session.messages_at(session.order.arrange(places))
 
 
-def issue(session: Session, count: int) -> Sequence[int]:
+def issue(session: SessionAggregate, count: int) -> Sequence[int]:
     """The next `count` refs: new numbers while they last, then the lowest released ones."""
     capacity = session.profile.ref_capacity
     if capacity is None or session.last_ref + count <= capacity:
@@ -83,7 +83,7 @@ def issue(session: Session, count: int) -> Sequence[int]:
     fresh = range(session.last_ref + 1, capacity + 1)
     taken = {message.ref for message in in_use(session)}
     # An unsweep or a deactivation can bring these back into the view without a new ref.
-    taken.update(message.ref for message in session.messages_at(session.echoes))
+    taken.update(message.ref for message in session.messages_at(session.summary_copies))
     for block in session.blocks.values():
         taken.update(runs.numbers(block.summary.cites if block.summary else ()))
     released = (ref for ref in range(1, session.last_ref + 1) if ref not in taken)
@@ -93,9 +93,9 @@ def issue(session: Session, count: int) -> Sequence[int]:
     return refs
 
 
-def still_own_refs(session: Session, messages: Iterable[Message]) -> bool:
+def still_own_refs(session: SessionAggregate, messages: Iterable[Message]) -> bool:
     """Whether none of these messages has lost its ref to a later one."""
     capacity = session.profile.ref_capacity
     if capacity is None or session.last_number <= capacity:
         return True
-    return all(session.archive.number_of(message.ref) == message.number for message in messages)
+    return all(session.index.number_of(message.ref) == message.number for message in messages)

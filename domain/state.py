@@ -20,10 +20,12 @@ class State:
     live: Runs = ()
     live_count: int = 0
     insertions: list[Insertion] = field(default_factory=list)
-    holders: dict[int, int] = field(default_factory=dict)  # places whose message was replaced
+    current_message_at: dict[int, int] = field(
+        default_factory=dict
+    )  # places whose message was replaced
     pins: Runs = ()
     blocks: dict[str, Block] = field(default_factory=dict)  # active, swept or not
-    excluded: dict[str, Runs] = field(default_factory=dict)  # swept blocks, with their echoes
+    excluded: dict[str, Runs] = field(default_factory=dict)  # swept blocks, with their copies
     redactions: dict[Digest, Digest] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)  # fingerprints, before and after those
     secrets: tuple[Secret, ...] = ()
@@ -45,10 +47,10 @@ def evolve(state: State, event: events.Event) -> None:
         case events.MessagesRestored():
             state.live = runs.union(state.live, event.places)
             state.live_count = runs.count(state.live)
-            for place, number in event.holders.items():
-                state.holders[place] = number
+            for place, number in event.current_message_at.items():
+                state.current_message_at[place] = number
                 if number == place:
-                    del state.holders[place]
+                    del state.current_message_at[place]
         case events.MessagesPinned():
             state.pins = runs.union(state.pins, event.places)
         case events.MessagesUnpinned():
@@ -62,9 +64,9 @@ def evolve(state: State, event: events.Event) -> None:
             _exchange(state, event.absorbs, (event.block,))
         case events.OrphansExcluded():
             for finding in event.findings:
-                state.excluded[finding.block] = event.echoes.get(finding.block, ())
-        case events.EchoesHidden():
-            for block_id, places in event.echoes.items():
+                state.excluded[finding.block] = event.summary_copies.get(finding.block, ())
+        case events.SummaryCopiesHidden():
+            for block_id, places in event.summary_copies.items():
                 state.excluded[block_id] = runs.union(state.excluded.get(block_id, ()), places)
         case events.OrphansRestored():
             for block_id in event.block_ids:
@@ -94,7 +96,7 @@ def _record(state: State, messages: tuple[Message, ...]) -> None:
         if message.ref > state.last_ref:
             state.last_ref = message.ref
         if message.replaces:
-            state.holders[message.replaces] = message.number
+            state.current_message_at[message.replaces] = message.number
             no_places.append(message.number)
         elif message.body is None:
             no_places.append(message.number)

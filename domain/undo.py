@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from foldbook.domain import events, refs
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks import lifecycle, orphans
 from foldbook.domain.errors import Refused
 from foldbook.domain.events import Decision, Event, Stamped
@@ -26,7 +26,7 @@ def is_deliberate(event: Event) -> bool:
     )
 
 
-def last_deliberate(session: Session, newest_first: Iterable[Stamped]) -> int:
+def last_deliberate(session: SessionAggregate, newest_first: Iterable[Stamped]) -> int:
     undone = set()
     for stamped in newest_first:
         if stamped.event.undoes:
@@ -40,7 +40,7 @@ def last_deliberate(session: Session, newest_first: Iterable[Stamped]) -> int:
     raise Refused(f"session {session.id} has nothing to undo.")
 
 
-def undo(session: Session, target: Stamped, later: Iterable[Stamped]) -> Decision[None]:
+def undo(session: SessionAggregate, target: Stamped, later: Iterable[Stamped]) -> Decision[None]:
     version, event = target.version, target.event
     recorded_since = 0
     for stamped in later:
@@ -57,7 +57,9 @@ def undo(session: Session, target: Stamped, later: Iterable[Stamped]) -> Decisio
         raise Refused(f"version {version} cannot be undone: later events have reversed it.")
 
 
-def _compensate(session: Session, event: Event, version: int, recorded: int) -> Decision[None]:
+def _compensate(
+    session: SessionAggregate, event: Event, version: int, recorded: int
+) -> Decision[None]:
     match event:
         case events.OrphansExcluded():
             yield from orphans.restore(session, [f.block for f in event.findings], version)
@@ -66,7 +68,7 @@ def _compensate(session: Session, event: Event, version: int, recorded: int) -> 
             if block.id in session.blocks:
                 yield from lifecycle.deactivate(session, block.id, undoes=version)
             elif session.record_of(block.id).state == "distilled":
-                rival = lifecycle.rival_of(session, block)
+                rival = lifecycle.overlapping_block(session, block)
                 raise Refused(f"{rival.id if rival else 'another block'} is built on {block.id}.")
         case events.BlockDeactivated():
             yield from lifecycle.reactivate(session, event.block_id, undoes=version)
@@ -79,21 +81,23 @@ def _compensate(session: Session, event: Event, version: int, recorded: int) -> 
                 yield events.MessagesUnpinned(places=places, undoes=version)
         case events.MessagesUnpinned():
             for place in runs.numbers(event.places):
-                if hider := session.hider(place):
-                    raise Refused(f"{hider.id} has folded what it unpinned.")
+                if covering := session.covering_block(place):
+                    raise Refused(f"{covering.id} has folded what it unpinned.")
             if places := runs.difference(event.places, session.pins):
                 yield events.MessagesPinned(places=places, undoes=version)
         case _:
             raise Refused("it is not a sweep, fold, deactivation, retirement or pin.")
 
 
-def _restore(session: Session, event: events.MessagesRetired, version: int) -> Decision[None]:
+def _restore(
+    session: SessionAggregate, event: events.MessagesRetired, version: int
+) -> Decision[None]:
     places = runs.difference(event.places, session.live)
     if not places:
         return
     if places != event.places:
         raise Refused("some of its messages have come back since.")
-    for retirement in session.archive.retirements(places).values():
+    for retirement in session.index.retirements(places).values():
         if retirement.version != version:
             raise Refused(f"its messages were retired again at version {retirement.version}.")
     if not refs.still_own_refs(session, session.messages_at(places)):

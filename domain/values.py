@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from foldbook.domain.positions.runs import Runs, intersection
 
@@ -29,10 +29,17 @@ LEFT_BEHIND = "left-behind"  # the role of what a fork has in place of a message
 
 class Value(BaseModel):
     # Schemas are built on first use, since a short command needs few of them.
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    # An alias is the name that a field is stored under, which can never change.
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
 
 
-class Draft(NamedTuple):
+class MessageFacts(NamedTuple):
     """What the rules need to know of a message that a host has sent."""
 
     role: str
@@ -46,7 +53,7 @@ class Draft(NamedTuple):
 
 
 class Message(NamedTuple):
-    """A recorded message: where it stands, then the fields of its draft.
+    """A recorded message: where it stands, then the fields of its facts.
 
     `number` is private and never reused. `ref` is public, and differs from it only in imported
     sessions and once refs are reissued. `body` is None when a source kept only the message's id.
@@ -96,8 +103,10 @@ class Block(Value):
     adopted: bool = False  # brought in from `origin`, rather than written here or inherited
     hides: bool = True  # False for an import that is not shown to be the session's own
     host_id: str | None = None
-    claims: tuple[str, ...] = ()  # the host ids that such an import says it covers
-    vouched: bool = False  # its claims fit this session's messages under older ids
+    # The host's ids of the messages that it says it covers, for one that is not known to be ours.
+    source_message_ids: tuple[str, ...] = Field((), alias="claims")
+    # Those ids fit this session's messages under an older id scheme, or its parent's.
+    ids_match_legacy_scheme: bool = Field(False, alias="vouched")
     kept_text: Digest | None = None  # the originals, as the source rendered them
 
     @property

@@ -45,7 +45,7 @@ from foldbook.formats.message import TokenCounter
 from foldbook.session import Session
 from foldbook.store import schema
 from foldbook.store.repository import Repository
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 PathLike = str | os.PathLike[str]
 
@@ -120,11 +120,11 @@ class Ledger:
             raise InvalidInput(f"a title is some text, not {title!r:.40}.")
         with suppress(UnknownSession):
             profile = self._repository.query(checked_id(session_id), start.profile_of)
-            if start.is_described(profile, title, settings):
+            if start.is_configured(profile, title, settings):
                 return self._handle(session_id, profile)
 
-        def act(work: Work) -> Profile:
-            start.describe(work, title=work.keep_text(title), **settings)
+        def act(work: UnitOfWork) -> Profile:
+            start.configure(work, title=work.keep_text(title), **settings)
             return work.session.profile
 
         return self._handle(session_id, self._repository.command(session_id, act, may_start=True))

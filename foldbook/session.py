@@ -31,7 +31,7 @@ from foldbook.app.results import (
 )
 from foldbook.app.view import View
 from foldbook.domain import messages, pins, refs, undo
-from foldbook.domain.aggregate import Session as Aggregate
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks import lifecycle, ranges
 from foldbook.domain.errors import InvalidInput
 from foldbook.domain.events import Decision
@@ -42,9 +42,9 @@ from foldbook.formats.dialects import Json
 from foldbook.formats.message import TokenCounter
 from foldbook.servers.web import report
 from foldbook.store import log
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 T = TypeVar("T")
 
@@ -69,12 +69,12 @@ class Session:
 
     @property
     def version(self) -> int:
-        return self._query(lambda loaded: loaded.session.version)
+        return self._query(lambda opened: opened.session.version)
 
     @property
     def dialect(self) -> str | None:
         """None while every message has been plain text, which all dialects share."""
-        return self._query(lambda loaded: loaded.session.profile.dialect)
+        return self._query(lambda opened: opened.session.profile.dialect)
 
     # Turns
 
@@ -102,7 +102,7 @@ class Session:
     def view(self, at: When | None = None, *, labels: bool = False) -> View:
         """The live view, now or as of a version or a time. `labels` shows the model each ref."""
         check_switches(labels=labels)
-        return self._query(lambda loaded: View(loaded, loaded.as_of(at), labels=labels))
+        return self._query(lambda opened: View(opened, opened.as_of(at), labels=labels))
 
     # Folding
 
@@ -187,10 +187,10 @@ class Session:
         """Shows another session's summary here. It hides nothing, and a sweep finds it foreign."""
         origin_id = checked_id(origin.id if isinstance(origin, Session) else origin)
 
-        def act(work: Work) -> BlockInfo:
+        def act(work: UnitOfWork) -> BlockInfo:
             source = self._repository.load(origin_id)
             adopted = foreign_summaries.adopt(work, source, refs.block_id_in(block), self._counter)
-            return describe.block_info(work.loaded, adopted, "active")
+            return describe.block_info(work.opened, adopted, "active")
 
         return self._command(act, reason)
 
@@ -203,13 +203,13 @@ class Session:
     def pop(self) -> Any:
         """Retires the conversation's last message alone, and returns it. None if it is empty."""
 
-        def act(work: Work) -> Json | None:
+        def act(work: UnitOfWork) -> Json | None:
             session = work.session
             if not session.live:
                 return None
             last = session.message_at(session.order.arrange(session.live)[-1][1])
             work.run(messages.retire(session, ((last.place, last.place),), "rewound"))
-            message: Json = work.loaded.bodies_of([last])[0].value()
+            message: Json = work.opened.bodies_of([last])[0].value()
             return message
 
         return self._command(act, None)
@@ -229,17 +229,17 @@ class Session:
     def undo(self, version: int | None = None, *, reason: str | None = None) -> list[Step]:
         """Compensates a sweep, fold, deactivation, retirement or pin: by default, the last one."""
 
-        def act(work: Work) -> list[Step]:
-            db, session = work.loaded.db, work.session
+        def act(work: UnitOfWork) -> list[Step]:
+            db, session = work.opened.db, work.session
             if version is None:
                 newest = log.newest_first(db, self.id, session.version)
                 target = undo.last_deliberate(session, newest)
             else:
-                target = work.loaded.version_for(version)
+                target = work.opened.version_for(version)
             events = log.events(db, self.id, target - 1, session.version)
             work.run(undo.undo(session, next(events), events))
             work.finish()  # the steps are read here, so that nothing can fail after the commit
-            return timeline.steps_since(work.loaded, work.first_version - 1)
+            return timeline.steps_since(work.opened, work.first_version - 1)
 
         return self._command(act, reason)
 
@@ -258,11 +258,11 @@ class Session:
     def message(self, ref: str) -> MessageInfo:
         """A message and its status, also when it is folded or retired."""
 
-        def ask(loaded: Loaded) -> MessageInfo:
-            item = refs.look_up(loaded.session, ref)
+        def ask(opened: OpenSession) -> MessageInfo:
+            item = refs.look_up(opened.session, ref)
             if isinstance(item, Block):
                 raise InvalidInput(f"{item.id} is a block, not a message.")
-            return describe.message_infos(loaded, [item])[0]
+            return describe.message_infos(opened, [item])[0]
 
         return self._query(ask)
 
@@ -270,8 +270,8 @@ class Session:
         """The ref map: refs in the view or under a shown block. `released` adds all others."""
         check_switches(released=released)
 
-        def ask(loaded: Loaded) -> dict[str, RefInfo]:
-            session = loaded.session
+        def ask(opened: OpenSession) -> dict[str, RefInfo]:
+            session = opened.session
             messages = session.all_messages() if released else refs.in_use(session)
             return {info.ref: info for info in describe.ref_infos(session, messages)}
 
@@ -304,7 +304,7 @@ class Session:
 
     def diff(self, start: When, end: When | None = None) -> Diff:
         """What entered and what left the view between two versions or times."""
-        return self._query(lambda loaded: timeline.diff(loaded, start, end))
+        return self._query(lambda opened: timeline.diff(opened, start, end))
 
     def search(self, text: str, *, regex: bool = False, limit: int | None = None) -> Hits:
         """Finds text in this session's messages and summaries, folded and retired ones too."""
@@ -334,25 +334,30 @@ class Session:
         """Runs the calls to those tools in a model's reply, and gives the messages that answer."""
         return model_tools.answer(self, reply)
 
-    def _query(self, ask: Callable[[Loaded], T]) -> T:
+    def _query(self, ask: Callable[[OpenSession], T]) -> T:
         return self._repository.query(self.id, ask)
 
-    def _command(self, act: Callable[[Work], T], reason: str | None) -> T:
+    def _command(self, act: Callable[[UnitOfWork], T], reason: str | None) -> T:
         return self._repository.command(self.id, act, reason=checked_reason(reason))
 
-    def _change(self, rule: Callable[[Aggregate], Decision[Runs]], reason: str | None) -> list[str]:
-        def act(work: Work) -> list[str]:
+    def _change(
+        self, rule: Callable[[SessionAggregate], Decision[Runs]], reason: str | None
+    ) -> list[str]:
+        def act(work: UnitOfWork) -> list[str]:
             places = work.run(rule(work.session))
             return list(map(refs.name_of, work.session.messages_at(places)))
 
         return self._command(act, reason)
 
     def _switch(
-        self, rule: Callable[[Aggregate, str], Decision[None]], block: str, reason: str | None
+        self,
+        rule: Callable[[SessionAggregate, str], Decision[None]],
+        block: str,
+        reason: str | None,
     ) -> BlockInfo:
-        def act(work: Work) -> BlockInfo:
+        def act(work: UnitOfWork) -> BlockInfo:
             block_id = refs.block_id_in(block)
             work.run(rule(work.session, block_id))
-            return describe.block_info(work.loaded, *work.session.record_of(block_id)[:2])
+            return describe.block_info(work.opened, *work.session.record_of(block_id)[:2])
 
         return self._command(act, reason)

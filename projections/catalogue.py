@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.values import Digest
 from foldbook.projections.tables import Projection, Queries, Rows, Table
 
@@ -42,7 +42,7 @@ class Listing(NamedTuple):
     complete: int
 
 
-def project(rows: Rows, session: Session, head: bytes) -> None:
+def project(rows: Rows, session: SessionAggregate, head: bytes) -> None:
     """Runs once after a series of events, since only the last one's row would stay."""
     profile = session.profile
     rows.put(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.positions import runs
 from foldbook.domain.values import SYSTEM_ROLES, Block, Item, Message
 
@@ -79,7 +79,7 @@ def is_unfinished(items: Sequence[Item], exchange: Exchange) -> bool:
     return exchange.stop == len(items) and (thinking or bool(exchange.open_calls))
 
 
-def is_protected(session: Session, item: Item) -> bool:
+def is_protected(session: SessionAggregate, item: Item) -> bool:
     if isinstance(item, Block):
         return False
     tools = session.profile.protected_tools

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.ranges import Selection, select
 from foldbook.domain.errors import Refused
 from foldbook.domain.events import BlockCommitted, Decision
@@ -21,18 +21,18 @@ class Fold(NamedTuple):
     selection: Selection
 
 
-def next_block_id(session: Session) -> str:
+def next_block_id(session: SessionAggregate) -> str:
     return f"b{session.last_block + 1}"
 
 
 def fold(
-    session: Session,
+    session: SessionAggregate,
     start: str,
     end: str,
     write: WriteSummary,
     *,
     topic: Digest | None = None,
-    seen: Session | None = None,
+    seen: SessionAggregate | None = None,
 ) -> Decision[Fold]:
     """Folds a range. `seen` is the session as the summary's author saw it."""
     selection = select(session, start, end)
@@ -72,7 +72,7 @@ def fold(
     return Fold(block, selection)
 
 
-def uncovered_inside(session: Session, covers: runs.Runs) -> runs.Runs:
+def uncovered_inside(session: SessionAggregate, covers: runs.Runs) -> runs.Runs:
     """The live places that stand among `covers`, ahead of its last live one, but are not in it."""
     present = runs.intersection(covers, session.live)
     if not present:
@@ -82,7 +82,9 @@ def uncovered_inside(session: Session, covers: runs.Runs) -> runs.Runs:
     return runs.difference(inside, covers)
 
 
-def _unchanged_since(seen: Session, session: Session, start: str, end: str) -> Selection:
+def _unchanged_since(
+    seen: SessionAggregate, session: SessionAggregate, start: str, end: str
+) -> Selection:
     then = select(seen, start, end)
     if not then.taken:
         return then

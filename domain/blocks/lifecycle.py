@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.exchanges import is_protected
 from foldbook.domain.blocks.folds import uncovered_inside
 from foldbook.domain.errors import Refused
@@ -14,7 +14,7 @@ from foldbook.domain.values import SYSTEM_ROLES, Block, BlockRecord, Message, Of
 
 
 def deactivate(
-    session: Session, block_id: str, cause: OffCause = "manual", undoes: int | None = None
+    session: SessionAggregate, block_id: str, cause: OffCause = "manual", undoes: int | None = None
 ) -> Decision[None]:
     block, state, _ = session.record_of(block_id)
     if state == "active":
@@ -24,7 +24,9 @@ def deactivate(
         yield BlockDeactivated(block_id=block.id, cause=cause, undoes=undoes)
 
 
-def reactivate(session: Session, block_id: str, undoes: int | None = None) -> Decision[None]:
+def reactivate(
+    session: SessionAggregate, block_id: str, undoes: int | None = None
+) -> Decision[None]:
     block, state, _ = session.record_of(block_id)
     if block.id in session.excluded:
         raise Refused(f"{block.id} was swept, and only an unsweep brings it back.")
@@ -38,7 +40,7 @@ def reactivate(session: Session, block_id: str, undoes: int | None = None) -> De
 
 
 def settle(
-    session: Session,
+    session: SessionAggregate,
     *,
     taken_back: Runs = (),
     truncated: Runs = (),
@@ -58,18 +60,18 @@ def settle(
             yield from _take_apart(session, block, "detached", taken_back, answered)
         elif (
             lost
-            or (arrived and runs.intersection(_intruders(session, block), arrived))
+            or (arrived and runs.intersection(_inserted_inside(session, block), arrived))
             or not answered.isdisjoint(block.open_calls)
         ):
             yield from _take_apart(session, block, "edited", taken_back, answered)
-    for block, _, _ in session.archive.blocks(may_return) if may_return else ():
+    for block, _, _ in session.index.blocks(may_return) if may_return else ():
         if not (block.origin or imports_too) or _obstacle(session, block, whole=True):
             continue
         if not _is_loose(block) or _conversation_is_back(session, block):
             yield BlockReactivated(block=block, absorbs=_active_beneath(session, block))
 
 
-def detach_loose_blocks(session: Session, conversation: Runs) -> Decision[None]:
+def detach_loose_blocks(session: SessionAggregate, conversation: Runs) -> Decision[None]:
     """A whole conversation has left. Summaries that hide none of it must not stay for the next."""
     for block in list(filter(_is_loose, session.blocks.values())):
         yield BlockDeactivated(block_id=block.id, cause="detached", left_with=conversation)
@@ -79,15 +81,15 @@ def _is_loose(block: Block) -> bool:
     return not block.hides or not block.covers
 
 
-def _conversation_is_back(session: Session, block: Block) -> bool:
+def _conversation_is_back(session: SessionAggregate, block: Block) -> bool:
     left_with: Runs = ()
-    for stamped in session.archive.events():
+    for stamped in session.index.events():
         if isinstance(stamped.event, BlockDeactivated) and stamped.event.block_id == block.id:
             left_with = stamped.event.left_with
     return not runs.difference(left_with, session.live)
 
 
-def rival_of(session: Session, block: Block) -> Block | None:
+def overlapping_block(session: SessionAggregate, block: Block) -> Block | None:
     """A shown block, not one of its own, that already stands in for part of `block`."""
     rivals = [
         other
@@ -100,7 +102,7 @@ def rival_of(session: Session, block: Block) -> Block | None:
 
 
 def _take_apart(
-    session: Session,
+    session: SessionAggregate,
     block: Block,
     cause: OffCause,
     taken_back: Runs = (),
@@ -129,7 +131,7 @@ def _take_apart(
 
 
 def _fault(
-    session: Session, child: Block, taken_back: Runs, answered: frozenset[str]
+    session: SessionAggregate, child: Block, taken_back: Runs, answered: frozenset[str]
 ) -> OffCause | None:
     if not child.hides or not child.covers:
         return None
@@ -137,12 +139,12 @@ def _fault(
     # An import may stand for messages that its host had already dropped.
     if not runs.intersection(child.covers, session.live) and (lost or child.origin):
         return "detached"
-    if lost or _intruders(session, child) or not answered.isdisjoint(child.open_calls):
+    if lost or _inserted_inside(session, child) or not answered.isdisjoint(child.open_calls):
         return "edited"
     return None
 
 
-def _intruders(session: Session, block: Block) -> Runs:
+def _inserted_inside(session: SessionAggregate, block: Block) -> Runs:
     """Messages that have come to stand inside the block, of which its summary knows nothing."""
     if not block.hides:
         return ()
@@ -150,19 +152,19 @@ def _intruders(session: Session, block: Block) -> Runs:
     return runs.of(m.place for m in session.messages_at(places) if m.role not in SYSTEM_ROLES)
 
 
-def _obstacle(session: Session, block: Block, *, whole: bool) -> str | None:
+def _obstacle(session: SessionAggregate, block: Block, *, whole: bool) -> str | None:
     """Why `block` cannot be shown. Unless it must be `whole`, truncation is no obstacle."""
     missing = runs.difference(block.covers, session.live) if block.hides else ()
     if missing and whole:
         return "some of its messages are retired"
     if missing and block.origin:
-        for place, retirement in session.archive.retirements(missing).items():
+        for place, retirement in session.index.retirements(missing).items():
             if retirement.cause != "truncated" or missing == block.covers:
                 return f"{name_of(session.message_at(place))} has left the conversation"
-    if rival := rival_of(session, block):
+    if rival := overlapping_block(session, block):
         return f"{rival.id} is in its way"
-    if intruders := _intruders(session, block):
-        return f"{name_of(session.message_at(intruders[0][0]))} now stands inside its range"
+    if inserted := _inserted_inside(session, block):
+        return f"{name_of(session.message_at(inserted[0][0]))} now stands inside its range"
     if reissued := _reissued(session, block):
         return f"{spell(reissued)} has since been issued to another message"
     for message in session.messages_at(block.covers) if block.hides and block.origin else ():
@@ -174,19 +176,19 @@ def _obstacle(session: Session, block: Block, *, whole: bool) -> str | None:
     return None
 
 
-def _reissued(session: Session, block: Block) -> int | None:
+def _reissued(session: SessionAggregate, block: Block) -> int | None:
     """A ref that the block covers or cites, and that has come to mean something else."""
     if not block.written_at or session.last_number <= (session.profile.ref_capacity or 0):
         return None
     meant = {message.ref: message.number for message in session.messages_at(block.covers)}
     cited = runs.numbers(block.summary.cites if block.summary else ())
     for ref, latest in (dict.fromkeys(cited, block.written_at) | meant).items():
-        if (session.archive.number_of(ref) or 0) > latest:
+        if (session.index.number_of(ref) or 0) > latest:
             return ref
     return None
 
 
-def _beneath(session: Session, block: Block) -> Iterator[BlockRecord]:
+def _beneath(session: SessionAggregate, block: Block) -> Iterator[BlockRecord]:
     """The blocks that `block` was built from, at any depth, stopping at active ones."""
     pending = list(block.children)
     while pending:
@@ -196,5 +198,5 @@ def _beneath(session: Session, block: Block) -> Iterator[BlockRecord]:
             pending += record.block.children
 
 
-def _active_beneath(session: Session, block: Block) -> tuple[str, ...]:
+def _active_beneath(session: SessionAggregate, block: Block) -> tuple[str, ...]:
     return tuple(r.block.id for r in _beneath(session, block) if r.state == "active")

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.folds import WriteSummary, next_block_id
-from foldbook.domain.blocks.lifecycle import rival_of
+from foldbook.domain.blocks.lifecycle import overlapping_block
 from foldbook.domain.continuity import Continuity
 from foldbook.domain.errors import Refused
 from foldbook.domain.events import BlockCommitted, Decision, OrphansExcluded, OrphansRestored
@@ -29,23 +29,23 @@ def is_majority(overlap: int, covered: int) -> bool:
 
 def is_suspect(block: Block) -> bool:
     """Whether the sweep has to look at a block. The others are native, and stay so."""
-    return block.adopted or (not block.hides and bool(block.claims))
+    return block.adopted or (not block.hides and bool(block.source_message_ids))
 
 
-def own_messages(session: Session) -> list[Message]:
+def own_messages(session: SessionAggregate) -> list[Message]:
     """Every stored message, but for those that left along with another conversation."""
     others = Continuity(session).of_other_conversations
     return [m for m in session.all_messages() if m.body and not runs.contains(others, m.place)]
 
 
-def is_own_summary(session: Session, fingerprint: str) -> bool:
+def is_own_summary(session: SessionAggregate, fingerprint: str) -> bool:
     """Whether the session wrote or inherited a summary that says this."""
     wanted = session.identity(fingerprint)
-    own = (r.block for r in session.archive.blocks() if not r.block.adopted)
+    own = (r.block for r in session.index.blocks() if not r.block.adopted)
     return any(b.summary and session.identity(b.summary.fingerprint) == wanted for b in own)
 
 
-def judge(session: Session, blocks: Sequence[Block]) -> list[Finding]:
+def judge(session: SessionAggregate, blocks: Sequence[Block]) -> list[Finding]:
     """The verdict on each block, against the messages that are or were this conversation's."""
     own: set[str] = set()
     ever_held: set[str] = set()
@@ -55,8 +55,8 @@ def judge(session: Session, blocks: Sequence[Block]) -> list[Finding]:
     return [_judge(session, block, own, ever_held) for block in blocks]
 
 
-def _judge(session: Session, block: Block, own: set[str], ever_held: set[str]) -> Finding:
-    claims = list(map(base_id, block.claims))
+def _judge(session: SessionAggregate, block: Block, own: set[str], ever_held: set[str]) -> Finding:
+    claims = list(map(base_id, block.source_message_ids))
     covered, overlap = len(claims), sum(claim in own for claim in claims)
     verdict: Verdict
     if block.adopted and not _is_copy_of_own_summary(session, block):
@@ -68,7 +68,7 @@ def _judge(session: Session, block: Block, own: set[str], ever_held: set[str]) -
         verdict, reason = "native", "most of its messages are in this session"
     elif overlap:
         verdict, reason = "doubtful", "only a few of its messages are in this session"
-    elif block.vouched:
+    elif block.ids_match_legacy_scheme:
         verdict = "doubtful"
         reason = "its ids fit this session under another id scheme, or its parent"
     elif not ever_held:
@@ -82,12 +82,14 @@ def _judge(session: Session, block: Block, own: set[str], ever_held: set[str]) -
     return Finding(block=block.id, verdict=verdict, covered=covered, overlap=overlap, reason=reason)
 
 
-def _is_copy_of_own_summary(session: Session, block: Block) -> bool:
+def _is_copy_of_own_summary(session: SessionAggregate, block: Block) -> bool:
     """Format 1 could take a session's own summary for that of a fork which shares it."""
     return block.hides and is_own_summary(session, session.message_at(block.anchor).fingerprint)
 
 
-def examine(session: Session, named: Sequence[str] = ()) -> tuple[list[Finding], list[Finding]]:
+def examine(
+    session: SessionAggregate, named: Sequence[str] = ()
+) -> tuple[list[Finding], list[Finding]]:
     """The findings on a session, and those of them that a sweep would exclude."""
     chosen = {block.id: block for block in (session.record_of(name).block for name in named)}
     blocks = chosen.values() if named else session.blocks.values()
@@ -99,16 +101,18 @@ def examine(session: Session, named: Sequence[str] = ()) -> tuple[list[Finding],
     return findings, [finding for finding in findings if named or finding.verdict == "foreign"]
 
 
-def exclude(findings: Sequence[Finding], echoes: Mapping[str, Runs]) -> Decision[None]:
+def exclude(findings: Sequence[Finding], copies: Mapping[str, Runs]) -> Decision[None]:
     if findings:
-        yield OrphansExcluded(findings=tuple(findings), echoes=dict(echoes))
+        yield OrphansExcluded(findings=tuple(findings), summary_copies=dict(copies))
 
 
-def restore(session: Session, names: Iterable[str], undoes: int | None) -> Decision[list[str]]:
+def restore(
+    session: SessionAggregate, names: Iterable[str], undoes: int | None
+) -> Decision[list[str]]:
     blocks = {block.id: block for block in (session.record_of(name).block for name in names)}
     swept = [block for block in blocks.values() if block.id in session.excluded]
     for block in swept:
-        if block.id in session.blocks and (rival := rival_of(session, block)):
+        if block.id in session.blocks and (rival := overlapping_block(session, block)):
             raise Refused(f"{block.id} cannot be restored: {rival.id} is in its way.")
     if swept:
         yield OrphansRestored(block_ids=tuple(block.id for block in swept), undoes=undoes)
@@ -116,7 +120,7 @@ def restore(session: Session, names: Iterable[str], undoes: int | None) -> Decis
 
 
 def adopt(
-    session: Session,
+    session: SessionAggregate,
     origin: str,
     claims: Sequence[str],
     write: WriteSummary,
@@ -134,7 +138,7 @@ def adopt(
         hides=copy,
         origin=origin,
         adopted=True,
-        claims=tuple(claims),
+        source_message_ids=tuple(claims),
     )
     yield BlockCommitted(block=block)
     return block

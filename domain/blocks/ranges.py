@@ -3,7 +3,7 @@
 from math import inf
 from typing import NamedTuple
 
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.exchanges import (
     Exchange,
     around,
@@ -24,7 +24,7 @@ class Selection(NamedTuple):
     open_calls: tuple[str, ...]
 
 
-def select(session: Session, start: str, end: str) -> Selection:
+def select(session: SessionAggregate, start: str, end: str) -> Selection:
     first, last = sorted((locate(session, start), locate(session, end)))
     view = session.view
     selection = Selection([], [], [], ())
@@ -40,7 +40,7 @@ def select(session: Session, start: str, end: str) -> Selection:
 
 
 def foldable(
-    session: Session, *, spare: int, with_blocks: bool, max_tokens: float = inf
+    session: SessionAggregate, *, spare: int, with_blocks: bool, max_tokens: float = inf
 ) -> list[list[Item]]:
     """The stretches of the view that can be folded whole, short of its last `spare` entries."""
     view = session.view
@@ -64,7 +64,7 @@ def foldable(
     return [stretch for stretch in stretches if stretch]
 
 
-def locate(session: Session, ref: str) -> int:
+def locate(session: SessionAggregate, ref: str) -> int:
     """Where `ref` stands in the view. One that is not there is never moved to a neighbour."""
     item = look_up(session, ref)
     try:
@@ -75,30 +75,30 @@ def locate(session: Session, ref: str) -> int:
         raise _stale_message(session, item) from None
 
 
-def _must_stay(session: Session, exchange: Exchange) -> bool:
+def _must_stay(session: SessionAggregate, exchange: Exchange) -> bool:
     items = session.view[exchange.start : exchange.stop]
     return is_unfinished(session.view, exchange) or any(is_protected(session, i) for i in items)
 
 
-def _stale_message(session: Session, message: Message) -> StaleRef:
+def _stale_message(session: SessionAggregate, message: Message) -> StaleRef:
     ref, place = name_of(message), message.place
-    if block := session.hider(place):
+    if block := session.covering_block(place):
         return StaleRef(session.id, ref, "consumed", f"is folded into {block.id}", block.id)
     if runs.contains(session.live, place) and not session.holds(message):
         successor = name_of(session.message_at(place))
         return StaleRef(session.id, ref, "edit-drift", "was rewritten by the host", successor)
     use = _nearest(session, place)
-    records = session.archive.blocks()
+    records = session.index.blocks()
     if covering := [r.block.id for r in records if runs.contains(r.block.covers, place)]:
         cause = f"has left the conversation, and {covering[-1]}, which covered it, is not shown"
         return StaleRef(session.id, ref, "generation-replaced", cause, use)
     return StaleRef(session.id, ref, "edit-drift", "was edited or removed, so it is retired", use)
 
 
-def _stale_block(session: Session, block: Block) -> StaleRef:
+def _stale_block(session: SessionAggregate, block: Block) -> StaleRef:
     parents = {
         child: record.block.id
-        for record in session.archive.blocks(("active", "distilled"))
+        for record in session.index.blocks(("active", "distilled"))
         for child in record.block.children
     }
     top = block.id
@@ -112,10 +112,10 @@ def _stale_block(session: Session, block: Block) -> StaleRef:
     )
 
 
-def _nearest(session: Session, place: int) -> str | None:
+def _nearest(session: SessionAggregate, place: int) -> str | None:
     """What now stands where `place` did: its edit if it has one, else the closest entry."""
     rank = session.order.rank
-    retirement = session.archive.retirements(((place, place),)).get(place)
+    retirement = session.index.retirements(((place, place),)).get(place)
     edited = retirement is not None and retirement.cause == "edited"
     low = rank(retirement.followed) + 1 if retirement and edited else rank(place)
     for item in session.view:

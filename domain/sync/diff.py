@@ -5,14 +5,14 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.continuity import SCRAP
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.layout import hidden_by
 from foldbook.domain.positions.order import END
 from foldbook.domain.sync.alignment import Match, align, prefer_truncation, shared_prefix
 from foldbook.domain.sync.restore import same_message
-from foldbook.domain.values import SYSTEM_ROLES, Block, Draft, Item, Message, place_of
+from foldbook.domain.values import SYSTEM_ROLES, Block, Item, Message, MessageFacts, place_of
 
 _LONGEST_SLIDE = 8
 
@@ -33,47 +33,49 @@ class Comparison(NamedTuple):
     related: bool
 
 
-def compare(session: Session, drafts: Sequence[Draft], blocks: Mapping[int, Block]) -> Comparison:
+def compare(
+    session: SessionAggregate, incoming: Sequence[MessageFacts], blocks: Mapping[int, Block]
+) -> Comparison:
     """`blocks` has the history's positions that hold one of the session's own summaries."""
     standing_in = {block.id: block for block in blocks.values() if block.hides}
-    comparison = _compare(session, drafts, blocks, standing_in)
-    ends = {b.id: _end_of_originals(session, b, drafts, comparison) for b in standing_in.values()}
+    comparison = _compare(session, incoming, blocks, standing_in)
+    ends = {b.id: _end_of_originals(session, b, incoming, comparison) for b in standing_in.values()}
     doubled = {block_id: end for block_id, end in ends.items() if end is not None}
     if not doubled:
         return comparison
     covered = hidden_by([standing_in.pop(block_id) for block_id in doubled])
     # Beside its originals a summary adds nothing. Further on, somebody is quoting it.
     blocks = {j: block for j, block in blocks.items() if j <= doubled.get(block.id, j)}
-    other = _compare(session, drafts, blocks, standing_in)
+    other = _compare(session, incoming, blocks, standing_in)
     lost = (message for difference in other.differences for message in difference.gone)
     return comparison if any(runs.contains(covered, m.place) for m in lost) else other
 
 
 def _compare(
-    session: Session,
-    drafts: Sequence[Draft],
+    session: SessionAggregate,
+    incoming: Sequence[MessageFacts],
     blocks: Mapping[int, Block],
     standing_in: Mapping[str, Block],
 ) -> Comparison:
     old = session.items(session.live, standing_in.values())
     # A summary that stands in for nothing here says nothing about where the messages are.
-    positions: Sequence[int] = range(len(drafts))
+    positions: Sequence[int] = range(len(incoming))
     if any(block.id not in standing_in for block in blocks.values()):
         positions = [j for j in positions if j not in blocks or blocks[j].id in standing_in]
-        drafts = [drafts[j] for j in positions]
+        incoming = [incoming[j] for j in positions]
     summaries = {bisect_left(positions, j): b for j, b in blocks.items() if b.id in standing_in}
-    matches = _match(session, old, drafts, summaries)
+    matches = _match(session, old, incoming, summaries)
     if not blocks and _share_only_a_scrap(session, old, matches):
         matches = _cut_off(matches, _leading_system(old))
-    rank, echoes = session.order.rank, session.echoes
+    rank, copies = session.order.rank, session.summary_copies
     differences: list[Difference] = []
     rewritten: list[tuple[Message, int]] = []
     low = done_old = done_new = 0
     at_head = True
-    for i, j, length, changed in _with_rewrites(old, drafts, matches):
+    for i, j, length, changed in _with_rewrites(old, incoming, matches):
         gone = [m for m in old[done_old:i] if isinstance(m, Message)]
         # A host that stores our view never sees the copies of swept summaries.
-        gone = [m for m in gone if not runs.contains(echoes, m.place)] if echoes else gone
+        gone = [m for m in gone if not runs.contains(copies, m.place)] if copies else gone
         new = [index for index in positions[done_new:j] if index not in blocks]
         kept = old[i : i + length]
         if gone or new:
@@ -90,24 +92,29 @@ def _compare(
 
 
 def _match(
-    session: Session, old: Sequence[Item], drafts: Sequence[Draft], blocks: Mapping[int, Block]
+    session: SessionAggregate,
+    old: Sequence[Item],
+    incoming: Sequence[MessageFacts],
+    blocks: Mapping[int, Block],
 ) -> list[Match]:
     # An id tells twins apart, but a host that drops ids has only repackaged its messages.
-    sent_ids = {draft.host_id for draft in drafts} - {None}
+    sent_ids = {facts.host_id for facts in incoming} - {None}
     shared_ids = sent_ids and sent_ids & {m.host_id for m in old if isinstance(m, Message)}
 
-    def key(message: Message | Draft) -> Hashable:
+    def key(message: Message | MessageFacts) -> Hashable:
         words = session.identity(message.fingerprint)
         return (message.host_id, words) if message.host_id in shared_ids else words
 
     old_keys = [item.id if isinstance(item, Block) else key(item) for item in old]
-    new_keys = list(map(key, drafts))
+    new_keys = list(map(key, incoming))
     # System prompts change often, and must not cost the rest its common start.
     lead = _leading_system(old)
-    lead = lead if lead == _leading_system(drafts) else min(lead, shared_prefix(old_keys, new_keys))
+    lead = (
+        lead if lead == _leading_system(incoming) else min(lead, shared_prefix(old_keys, new_keys))
+    )
     matches = align(old_keys[:lead], new_keys[:lead])
     # Nothing can match across a summary: it is better evidence than any message.
-    stops = [*_summary_pairs(old, blocks), (len(old), len(drafts))]
+    stops = [*_summary_pairs(old, blocks), (len(old), len(incoming))]
     done_old = done_new = lead
     for i, j in stops:
         parts = (old_keys[done_old:i], new_keys[done_new:j])
@@ -122,7 +129,7 @@ def _match(
         (i + k, j + k, 1)
         for i, j, length in matches
         for k, item in enumerate(old[i : i + length])
-        if isinstance(item, Block) or same_message(session, item, drafts[j + k])
+        if isinstance(item, Block) or same_message(session, item, incoming[j + k])
     ]
 
 
@@ -150,13 +157,13 @@ def _slide_to_turns(old: Sequence[Item], keys: Sequence[Hashable], matches: list
 
 
 def _with_rewrites(
-    old: Sequence[Item], drafts: Sequence[Draft], matches: list[Match]
+    old: Sequence[Item], incoming: Sequence[MessageFacts], matches: list[Match]
 ) -> Iterator[tuple[int, int, int, bool]]:
     """The matches, an empty one at the end, and between them what was rewritten in place."""
     done_old = done_new = 0
-    for i, j, length in [*matches, (len(old), len(drafts), 0)]:
+    for i, j, length in [*matches, (len(old), len(incoming), 0)]:
         if i > done_old and j > done_new:
-            gone, new = old[done_old:i], drafts[done_new:j]
+            gone, new = old[done_old:i], incoming[done_new:j]
             lost_calls = {c for m in gone if isinstance(m, Message) for c, _ in m.calls}
             keys = [[_result_key(m, lost_calls) for m in side] for side in (gone, new)]
             if done_old == done_new < _leading_system(old):
@@ -168,13 +175,15 @@ def _with_rewrites(
         done_old, done_new = i + length, j + length
 
 
-def _result_key(item: Item | Draft, lost_calls: set[str]) -> Hashable:
+def _result_key(item: Item | MessageFacts, lost_calls: set[str]) -> Hashable:
     if isinstance(item, Block) or item.kind not in ("result", "failure"):
         return object()
     return (item.kind, item.answers) if lost_calls.isdisjoint(item.answers) else object()
 
 
-def _share_only_a_scrap(session: Session, old: Sequence[Item], matches: list[Match]) -> bool:
+def _share_only_a_scrap(
+    session: SessionAggregate, old: Sequence[Item], matches: list[Match]
+) -> bool:
     """Whether what a history has in common with the conversation is no more than a greeting.
 
     A rewind keeps the conversation's opening, and a truncation keeps its end.
@@ -202,7 +211,10 @@ def _cut_off(matches: list[Match], stop: int) -> list[Match]:
 
 
 def _end_of_originals(
-    session: Session, block: Block, drafts: Sequence[Draft], comparison: Comparison
+    session: SessionAggregate,
+    block: Block,
+    incoming: Sequence[MessageFacts],
+    comparison: Comparison,
 ) -> int | None:
     """The position after a block's originals, if the history holds them as well as its summary."""
     places = runs.intersection(block.covers, session.live)
@@ -213,22 +225,22 @@ def _end_of_originals(
         return None
     originals = {session.identity(m.fingerprint) for m in session.messages_at(places)}
     for new in inner:
-        found = [j for j in new if session.identity(drafts[j].fingerprint) in originals]
-        if originals == {session.identity(drafts[j].fingerprint) for j in found}:
+        found = [j for j in new if session.identity(incoming[j].fingerprint) in originals]
+        if originals == {session.identity(incoming[j].fingerprint) for j in found}:
             return found[:size][-1] + 1
     return None
 
 
-def _last_rank(session: Session, item: Item) -> int:
+def _last_rank(session: SessionAggregate, item: Item) -> int:
     if isinstance(item, Message):
         return session.order.rank(item.place)
     present = runs.intersection(item.covers, session.live)
     return session.order.span(present)[1] if present else session.order.rank(item.anchor)
 
 
-def _leading_system(items: Sequence[Item | Draft]) -> int:
+def _leading_system(items: Sequence[Item | MessageFacts]) -> int:
     return len(list(takewhile(_is_system, items)))
 
 
-def _is_system(item: Item | Draft) -> bool:
+def _is_system(item: Item | MessageFacts) -> bool:
     return not isinstance(item, Block) and item.role in SYSTEM_ROLES

@@ -5,20 +5,20 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from foldbook.domain import refs
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.lifecycle import detach_loose_blocks, settle
 from foldbook.domain.errors import UnrelatedHistory
 from foldbook.domain.events import Decision, MessagesRestored
-from foldbook.domain.messages import Arrival, late_answers, record, retirement
+from foldbook.domain.messages import Placement, late_answers, record, retirement
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.order import END
 from foldbook.domain.sync.diff import Comparison, Difference, compare
 from foldbook.domain.sync.restore import come_back, earlier_holder
-from foldbook.domain.values import SYSTEM_ROLES, Block, Draft, Message, OffCause, RetireCause
+from foldbook.domain.values import SYSTEM_ROLES, Block, Message, MessageFacts, OffCause, RetireCause
 
 # Called for each position of the history that is to be recorded, with the refs that are leaving:
-# an edited message may still carry the label of the one it replaces. Gives the draft to record.
-Keep = Callable[[int, Collection[int]], Draft]
+# an edited message may still carry the label of the one it replaces. Gives the facts to record.
+Keep = Callable[[int, Collection[int]], MessageFacts]
 
 _STRETCHES_TRIED = 2  # a stranger differs right after the system prompt
 
@@ -31,8 +31,8 @@ class Changes:
 
 
 def sync(
-    session: Session,
-    drafts: Sequence[Draft],
+    session: SessionAggregate,
+    incoming: Sequence[MessageFacts],
     keep: Keep,
     *,
     summaries: Mapping[int, Block],
@@ -42,12 +42,12 @@ def sync(
     """Records what is new, retires what is gone and restores what has come back.
 
     `summaries` has the positions that hold the session's own. The caller may vouch that the
-    first `known` drafts are exactly the conversation, which saves comparing them.
+    first `known` incoming are exactly the conversation, which saves comparing them.
     """
     changes = Changes()
     if known and session.live and not summaries:
         last_live = session.order.span(session.live)[1]
-        tail = Difference([], list(range(known, len(drafts))), last_live, END, at_head=False)
+        tail = Difference([], list(range(known, len(incoming))), last_live, END, at_head=False)
         comparison = Comparison([tail], [], related=True)
     else:
         # A summary whose messages cannot come back is kept as the message that it now is.
@@ -57,25 +57,25 @@ def sync(
         if changes.restored:
             changes.restored.sort()
             yield _restoration(session, changes.restored)
-        comparison = compare(session, drafts, summaries)
-        if returned := _return_of_a_stretch(session, comparison, drafts):
+        comparison = compare(session, incoming, summaries)
+        if returned := _return_of_a_stretch(session, comparison, incoming):
             yield _restoration(session, returned)
             changes.restored += returned
-            comparison = compare(session, drafts, summaries)
+            comparison = compare(session, incoming, summaries)
 
     leaving: dict[RetireCause, list[int]] = defaultdict(list)
     returning: list[Message] = []
     placed: list[tuple[int, int, int]] = []
     for difference in comparison.differences:
         changes.retired += difference.gone
-        for message, cause in zip(difference.gone, _causes(difference, drafts), strict=True):
+        for message, cause in zip(difference.gone, _causes(difference, incoming), strict=True):
             leaving[cause].append(message.place)
-        back, new, before = _place(session, difference, drafts)
+        back, new, before = _place(session, difference, incoming)
         returning += back
         placed += [(index, before, 0) for index in new]
     for message, index in comparison.rewritten:
         changes.retired.append(message)
-        if earlier := earlier_holder(session, message.place, drafts[index]):
+        if earlier := earlier_holder(session, message.place, incoming[index]):
             returning.append(earlier)
         else:
             placed.append((index, 0, message.place))
@@ -95,13 +95,13 @@ def sync(
     if not comparison.related:
         yield from detach_loose_blocks(session, gone)
     stale = {message.ref for message in changes.retired}
-    arrivals = [Arrival(keep(index, stale), *where) for index, *where in sorted(placed)]
-    changes.recorded = yield from record(session, arrivals)
+    placements = [Placement(keep(index, stale), *where) for index, *where in sorted(placed)]
+    changes.recorded = yield from record(session, placements)
     yield from _settle_arrivals(session, changes, anything_taken_back=gone != truncated)
     return changes
 
 
-def _missing_under(session: Session, block: Block) -> list[Message]:
+def _missing_under(session: SessionAggregate, block: Block) -> list[Message]:
     """What a summary brings back with it, when its messages had left the conversation."""
     missing = runs.difference(block.covers, session.live)
     if not missing or not block.hides or block.id in session.blocks or block.id in session.excluded:
@@ -110,12 +110,12 @@ def _missing_under(session: Session, block: Block) -> list[Message]:
     staying: tuple[str, ...] = ("manual", "truncated") if missing != block.covers else ()
     if staying and session.state_of(block) in ("edited", "detached"):
         staying = ("manual",)
-    retirements = session.archive.retirements(missing).items()
+    retirements = session.index.retirements(missing).items()
     return session.messages_at(runs.of(p for p, how in retirements if how.cause not in staying))
 
 
 def _return_of_a_stretch(
-    session: Session, comparison: Comparison, drafts: Sequence[Draft]
+    session: SessionAggregate, comparison: Comparison, incoming: Sequence[MessageFacts]
 ) -> list[Message]:
     """Retired messages that come back in order, up to another point than the comparison found.
 
@@ -124,20 +124,20 @@ def _return_of_a_stretch(
     """
     for _, new, low, high, _ in comparison.differences[:_STRETCHES_TRIED]:
         if new and high != END:
-            returned = come_back(session, drafts[new[0] :], low, high).leading
+            returned = come_back(session, incoming[new[0] :], low, high).leading
             if len(returned) > 1 and len(returned) != len(new):
                 return returned
     return []
 
 
-def _restoration(session: Session, messages: Sequence[Message]) -> MessagesRestored:
+def _restoration(session: SessionAggregate, messages: Sequence[Message]) -> MessagesRestored:
     return MessagesRestored(
         places=runs.difference(runs.of(m.place for m in messages), session.live),
-        holders={m.place: m.number for m in messages if not session.holds(m)},
+        current_message_at={m.place: m.number for m in messages if not session.holds(m)},
     )
 
 
-def _causes(difference: Difference, drafts: Sequence[Draft]) -> list[RetireCause]:
+def _causes(difference: Difference, incoming: Sequence[MessageFacts]) -> list[RetireCause]:
     gone, new, _, high, at_head = difference
     if not gone:
         return []
@@ -147,20 +147,20 @@ def _causes(difference: Difference, drafts: Sequence[Draft]) -> list[RetireCause
     if not at_head:
         return [otherwise] * len(gone)
     lost = sum(message.role not in SYSTEM_ROLES for message in gone)
-    added = sum(drafts[index].role not in SYSTEM_ROLES for index in new)
+    added = sum(incoming[index].role not in SYSTEM_ROLES for index in new)
     cause: RetireCause = "edited" if added >= lost else "compacted" if added else "truncated"
     return [otherwise if message.role in SYSTEM_ROLES else cause for message in gone]
 
 
 def _place(
-    session: Session, difference: Difference, drafts: Sequence[Draft]
+    session: SessionAggregate, difference: Difference, incoming: Sequence[MessageFacts]
 ) -> tuple[list[Message], list[int], int]:
     """Splits a stretch into what came back and what is new, and says what the new precedes."""
     gone, new, low, high, at_head = difference
     if not new:
         return [], [], 0
     order = session.order
-    leading, trailing = come_back(session, [drafts[index] for index in new], low, high)
+    leading, trailing = come_back(session, [incoming[index] for index in new], low, high)
     if leading:
         low = order.rank(leading[-1].place)
     if trailing:
@@ -175,7 +175,7 @@ def _place(
 
 
 def _settle_arrivals(
-    session: Session, changes: Changes, anything_taken_back: bool
+    session: SessionAggregate, changes: Changes, anything_taken_back: bool
 ) -> Decision[None]:
     arrived = [m.place for m in changes.recorded if m.before] + [m.place for m in changes.restored]
     answered = late_answers(session, changes.recorded + changes.restored)

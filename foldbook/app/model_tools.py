@@ -57,11 +57,13 @@ def call(session: "Session", name: str, arguments: Any, call_id: str = "") -> Pa
 
 def answer(session: "Session", reply: Any) -> list[Json]:
     expected = dialects.named(session.dialect)
-    parcels = [read_message(i, message, expected) for i, message in enumerate(message_list(reply))]
+    parsed_messages = [
+        read_message(i, message, expected) for i, message in enumerate(message_list(reply))
+    ]
     calls = [
-        (parcel.dialect, part)
-        for parcel in parcels
-        for part in parcel.dialect.parts(parcel.body.value())
+        (parsed.dialect, part)
+        for parsed in parsed_messages
+        for part in parsed.dialect.parts(parsed.body.value())
         if part.kind == "call" and part.tool in TOOLS
     ]
     results = [call(session, part.tool, part.text, part.call_id) for _, part in calls]
@@ -102,7 +104,7 @@ def _folded(block: Folded) -> str:
 
 def _decompress(session: "Session", arguments: Json) -> str:
     ref = _ref(arguments.get("blockId", arguments.get("id", arguments.get("ref"))))
-    originals = session._query(lambda loaded: recall.originals(loaded, ref))
+    originals = session._query(lambda opened: recall.originals(opened, ref))
     text = "\n\n".join(map(_section, originals)) or "Its originals were not stored."
     given = str(arguments.get("offset", 0))
     offset = int(given) if given.isdecimal() and len(given) < 12 else 0

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from foldbook.app.queries.describe import speaker
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.refs import name_of
 from foldbook.domain.sync.history import Changes
 from foldbook.domain.values import Block, Item
@@ -14,7 +14,7 @@ from foldbook.formats.dialects import Dialect, Json
 from foldbook.formats.fingerprint import drop_old_hints, label_for, strip_label
 from foldbook.formats.message import plain_text
 from foldbook.formats.summaries import summarised_block
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 
 
 class Entry:
@@ -63,16 +63,21 @@ class View:
     """
 
     def __init__(
-        self, loaded: Loaded, session: Session, *, labels: bool, changes: Changes | None = None
+        self,
+        opened: OpenSession,
+        session: SessionAggregate,
+        *,
+        labels: bool,
+        changes: Changes | None = None,
     ) -> None:
         self.version = session.version
         self.tokens = session.tokens
         self.blank_blocks = [block.id for block in session.shown_blocks if not block.summary]
         self._items = session.view.copy()
-        self._bodies = loaded.bodies_of(self._items)
-        self._system = loaded.bodies([session.profile.system]) if session.profile.system else []
+        self._bodies = opened.bodies_of(self._items)
+        self._system = opened.bodies([session.profile.system]) if session.profile.system else []
         self._hints = session.profile.cache_hints
-        self._dialect = loaded.dialect
+        self._dialect = opened.dialect
         self._labels = labels
         self._changes = changes or Changes()
 
@@ -115,7 +120,7 @@ class View:
         return f"View(version {self.version}, {len(self._items)} entries, {self.tokens} tokens)"
 
 
-def entries_of(loaded: Loaded, items: Sequence[Item]) -> list[Entry]:
+def entries_of(opened: OpenSession, items: Sequence[Item]) -> list[Entry]:
     return [
-        Entry(*pair, loaded.dialect) for pair in zip(items, loaded.bodies_of(items), strict=True)
+        Entry(*pair, opened.dialect) for pair in zip(items, opened.bodies_of(items), strict=True)
     ]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 from foldbook.domain.refs import cited_in
-from foldbook.domain.values import Draft, Kind, Summary
+from foldbook.domain.values import Kind, MessageFacts, Summary
 from foldbook.formats import dialects
 from foldbook.formats.body import Body, encoded
 from foldbook.formats.dialects.base import Dialect, Json, Part
@@ -25,16 +25,16 @@ _MEDIA_TOKENS = 1000  # about what the large providers charge for a screenshot
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
-class Parcel(NamedTuple):
+class ParsedMessage(NamedTuple):
     """A message that has been read but not yet recorded."""
 
-    draft: Draft
+    facts: MessageFacts
     body: Body
     dialect: Dialect
     summary_of: str | None  # the block that its heading names
 
 
-def read(message: object, expected: Dialect) -> Parcel:
+def read(message: object, expected: Dialect) -> ParsedMessage:
     """Reads a message in the `expected` dialect, unless it shows itself to be in another."""
     body, value = encoded(message)
     if type(value) is not dict:
@@ -55,7 +55,7 @@ def read(message: object, expected: Dialect) -> Parcel:
             if kind == "call":
                 calls.append((name(call_id), name(tool)))
     host_id = value.get("id")
-    draft = Draft(
+    facts = MessageFacts(
         name(role),
         estimate_tokens(parts),
         fingerprint(value),
@@ -66,10 +66,10 @@ def read(message: object, expected: Dialect) -> Parcel:
         name(host_id) if host_id and type(host_id) is str else None,
     )
     is_text = parts and parts[0].kind == "text" and not calls
-    return Parcel(draft, body, dialect, summarised_block(parts[0].text) if is_text else None)
+    return ParsedMessage(facts, body, dialect, summarised_block(parts[0].text) if is_text else None)
 
 
-def read_at(place: str, message: object, expected: Dialect) -> Parcel:
+def read_at(place: str, message: object, expected: Dialect) -> ParsedMessage:
     """Like `read`, with the message's place in any error."""
     try:
         return read(message, expected)
@@ -98,23 +98,23 @@ def estimate_tokens(parts: list[Part]) -> int:
     return _MESSAGE_TOKENS + (quarters + 3) // 4
 
 
-def counted(parcel: Parcel, counter: TokenCounter | None) -> Draft:
+def counted(parsed: ParsedMessage, counter: TokenCounter | None) -> MessageFacts:
     if counter is None:
-        return parcel.draft
-    tokens = counter(parcel.body.value())
+        return parsed.facts
+    tokens = counter(parsed.body.value())
     if not isinstance(tokens, int) or not 0 <= tokens < 2**40:
         raise InvalidInput(f"count_tokens gave {tokens!r:.40}, where a number of tokens belongs.")
-    return parcel.draft._replace(tokens=int(tokens))
+    return parsed.facts._replace(tokens=int(tokens))
 
 
-def as_summary(parcel: Parcel, counter: TokenCounter | None = None) -> Summary:
-    draft = counted(parcel, counter)
+def as_summary(parsed: ParsedMessage, counter: TokenCounter | None = None) -> Summary:
+    facts = counted(parsed, counter)
     return Summary(
-        body=parcel.body.digest,
-        role=draft.role,
-        tokens=draft.tokens,
-        fingerprint=draft.fingerprint,
-        cites=cited_in(plain_text(parcel.body.value(), parcel.dialect)),
+        body=parsed.body.digest,
+        role=facts.role,
+        tokens=facts.tokens,
+        fingerprint=facts.fingerprint,
+        cites=cited_in(plain_text(parsed.body.value(), parsed.dialect)),
     )
 
 

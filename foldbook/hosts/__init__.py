@@ -9,9 +9,9 @@ from foldbook.app.progress import Progress, tracked
 from foldbook.app.results import ImportedSession, ImportReport
 from foldbook.hosts import discovery
 from foldbook.hosts.billion_context import store
-from foldbook.hosts.sources import Notes, Source
+from foldbook.hosts.sources import ImportLog, Source
 from foldbook.store.repository import Repository
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 
 def import_paths(repository: Repository, paths: Sequence[Path], progress: Progress) -> ImportReport:
@@ -20,7 +20,7 @@ def import_paths(repository: Repository, paths: Sequence[Path], progress: Progre
     stores = store.Stores(report)
     found = discovery.find_files(paths, report, repository.db.owns)
     for path, named in tracked(progress, "Importing", list(found.items())):
-        notes = Notes(report, path, progress)
+        notes = ImportLog(report, path, progress)
         _import_all(repository, discovery.sources_in(notes, stores, named=named), notes)
     # Their sessions can have several copies, so all must be seen before one is chosen.
     for notes, sources in stores.sources(progress):
@@ -28,11 +28,11 @@ def import_paths(repository: Repository, paths: Sequence[Path], progress: Progre
     report.skipped.sort(key=lambda problem: (problem.path or "", problem.line or 0))
     if not (report.sessions or report.errors):
         for path in paths:
-            Notes(report, path).error("it holds no session that Foldbook can import")
+            ImportLog(report, path).error("it holds no session that Foldbook can import")
     return report
 
 
-def _import_all(repository: Repository, sources: Iterator[Source], notes: Notes) -> None:
+def _import_all(repository: Repository, sources: Iterator[Source], notes: ImportLog) -> None:
     with notes.catching():
         for source in sources:
             with notes.catching(source.session_id):
@@ -42,7 +42,7 @@ def _import_all(repository: Repository, sources: Iterator[Source], notes: Notes)
                 notes.report.sessions.append(imported)
 
 
-def _tell(source: Source, notes: Notes, work: Work) -> ImportedSession:
+def _tell(source: Source, notes: ImportLog, work: UnitOfWork) -> ImportedSession:
     note = source.tell(work)
     work.finish()
     return ImportedSession(source.session_id, work.new_events, source.name, str(notes.path), note)

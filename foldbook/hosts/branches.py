@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from foldbook.domain.values import Block
-from foldbook.hosts.writer import Scribe
+from foldbook.hosts.writer import Writer
 
 
 def _nothing() -> None:
@@ -31,8 +31,8 @@ class Node:
 
 
 class Branches:
-    def __init__(self, scribe: Scribe) -> None:
-        self._scribe = scribe
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
         self.root = self.tip = Node(None)
 
     def grow(self, places: list[int] | None = None) -> Node:
@@ -55,9 +55,9 @@ class Branches:
                 new = new.parent
         for node in leaving:
             node.leave()
-        self._scribe.drop(place for node in leaving for place in node.places)
-        self._scribe.bring_back(place for node in entering for place in node.places)
+        self._writer.drop(place for node in leaving for place in node.places)
+        self._writer.bring_back(place for node in entering for place in node.places)
         for node in reversed(entering):
             node.enter()
-        self._scribe.compaction = target.compaction
+        self._writer.compaction = target.compaction
         self.tip = target

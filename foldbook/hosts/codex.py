@@ -7,8 +7,8 @@ from pathlib import Path
 from foldbook.domain.sync.alignment import align
 from foldbook.formats.dialects.base import Json, object_at, objects_in, text_of
 from foldbook.hosts.branches import Branches, Node
-from foldbook.hosts.sources import Notes, Source, identifier, moment, texts_in
-from foldbook.hosts.writer import Scribe, transcript
+from foldbook.hosts.sources import ImportLog, Source, identifier, moment, texts_in
+from foldbook.hosts.writer import Writer, transcript
 
 SOURCE = "codex"
 
@@ -27,22 +27,22 @@ def recognises(head: list[Json]) -> bool:
     return old_layout or (first.get("type") == "session_meta" and "payload" in first)
 
 
-def sources(notes: Notes, head: list[Json]) -> Iterator[Source]:
+def sources(notes: ImportLog, head: list[Json]) -> Iterator[Source]:
     meta = _meta(head[0])
 
-    def play(scribe: Scribe) -> None:
+    def play(writer: Writer) -> None:
         spawn = object_at(meta, "source", "subagent", "thread_spawn")
-        scribe.profile["parent"] = identifier(
+        writer.profile["parent"] = identifier(
             spawn.get("parent_thread_id") or meta.get("forked_from_id")
         )
-        scribe.system(object_at(meta, "base_instructions").get("text"))
-        scribe.profile["complete"] = True
-        player = _Player(scribe)
-        for part, end in _chain(scribe, notes, meta):
+        writer.system(object_at(meta, "base_instructions").get("text"))
+        writer.profile["complete"] = True
+        parser = _Parser(writer)
+        for part, end in _chain(writer, notes, meta):
             for line, record in part.records():
                 if end is not None and isinstance(n := record.get("ordinal"), int) and n >= end:
                     break
-                player.take(part, line, record)
+                parser.take(part, line, record)
 
     session_id = identifier(meta.get("id")) or notes.path.name.partition(".")[0]
     yield transcript(notes, session_id, SOURCE, "openai-responses", play)
@@ -52,17 +52,17 @@ def _meta(record: Json) -> Json:
     return object_at(record, "payload") or record
 
 
-def _chain(scribe: Scribe, notes: Notes, meta: Json) -> list[tuple[Notes, int | None]]:
+def _chain(writer: Writer, notes: ImportLog, meta: Json) -> list[tuple[ImportLog, int | None]]:
     """A paginated edit or fork starts with a prefix of another file, which may do the same."""
-    chain: list[tuple[Notes, int | None]] = [(notes, None)]
+    chain: list[tuple[ImportLog, int | None]] = [(notes, None)]
     while (base := object_at(meta, "history_base")) and len(chain) < _MAX_BASES:
         rollout, end = identifier(base.get("thread_id")), base.get("end_ordinal_exclusive")
         path = _find_rollout(notes.path, rollout) if rollout else None
         if path is None or not isinstance(end, int) or any(path == n.path for n, _ in chain):
             notes.skip(None, f"its history begins in rollout {rollout}, which was not found")
-            scribe.profile["complete"] = False
+            writer.profile["complete"] = False
             break
-        chain.append((Notes(notes.report, path), min(end, chain[-1][1] or end)))
+        chain.append((ImportLog(notes.report, path), min(end, chain[-1][1] or end)))
         meta = next((_meta(record) for _, record in chain[-1][0].records()), {})
     return chain[::-1]
 
@@ -76,20 +76,20 @@ def _find_rollout(near: Path, rollout: str) -> Path | None:
     return next(matches, None)
 
 
-class _Player:
-    def __init__(self, scribe: Scribe) -> None:
-        self._scribe = scribe
-        self._tree = Branches(scribe)
+class _Parser:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._tree = Branches(writer)
         self._turns: list[Node] = []  # where each prompt that is still live was said
         self._prompts: set[int] = set()
 
-    def take(self, notes: Notes, line: int, record: Json) -> None:
+    def take(self, notes: ImportLog, line: int, record: Json) -> None:
         kind, payload = record.get("type"), object_at(record, "payload")
         if kind == "event_msg" and payload.get("type") == "thread_rolled_back":
-            self._scribe.at(moment(record.get("timestamp")), line)
+            self._writer.at(moment(record.get("timestamp")), line)
             self._roll_back(payload.get("num_turns"))
         elif kind not in _NOT_HISTORY:
-            self._scribe.at(moment(record.get("timestamp")), line)
+            self._writer.at(moment(record.get("timestamp")), line)
             if kind == "compacted":
                 self._compact(payload)
             elif kind == "response_item" or (kind and "payload" not in record):
@@ -101,7 +101,7 @@ class _Player:
         if item.get("type") == "ghost_snapshot":  # a checkpoint of the files, never sent
             return 0
         is_prompt = not before and _is_prompt(item)
-        if place := self._scribe.say(item, before=before, is_prompt=is_prompt):
+        if place := self._writer.say(item, before=before, is_prompt=is_prompt):
             if is_prompt:
                 self._turns.append(self._tree.tip)
                 self._prompts.add(place)
@@ -114,7 +114,7 @@ class _Player:
             del self._turns[-turns:]
 
     def _compact(self, payload: Json) -> None:
-        scribe, text = self._scribe, text_of(payload.get("message"))
+        writer, text = self._writer, text_of(payload.get("message"))
         summary = {"type": "message", "role": "user", "content": text} if text else None
         if isinstance(payload.get("replacement_history"), list):
             items = objects_in(payload["replacement_history"])
@@ -125,12 +125,12 @@ class _Player:
         else:
             keep = self._recent_prompts()
             after = keep[-1] if keep else 0
-        self._tree.grow().compaction = scribe.compact(summary, keep, after)
+        self._tree.grow().compaction = writer.compact(summary, keep, after)
 
     def _places_of(self, items: list[Json]) -> list[int]:
         """The list repeats earlier messages, with no link to them. Any other is new."""
-        scribe, visible = self._scribe, self._scribe.visible()
-        words = [parcel and parcel.draft.fingerprint for parcel in map(scribe.read, items)]
+        writer, visible = self._writer, self._writer.visible()
+        words = [parsed and parsed.facts.fingerprint for parsed in map(writer.read, items)]
         places = [0] * len(items)
         # Backwards, because it is the most recent of equal messages that are kept.
         for i, j, length in align([m.fingerprint for m in reversed(visible)], words[::-1]):
@@ -143,7 +143,7 @@ class _Player:
 
     def _recent_prompts(self) -> list[int]:
         keep, room = [], _OLD_COMPACTION_KEEPS
-        for message in reversed(self._scribe.visible()):
+        for message in reversed(self._writer.visible()):
             if message.place in self._prompts and room > 0:
                 keep.append(message.place)
                 room -= message.tokens

@@ -12,7 +12,7 @@ from foldbook.formats.dialects import Json
 from foldbook.hosts import claude_code, codex, exports, opencode, pi
 from foldbook.hosts.billion_context import json_files
 from foldbook.hosts.billion_context.store import Stores
-from foldbook.hosts.sources import Notes, Source
+from foldbook.hosts.sources import ImportLog, Source
 
 _SUFFIXES = (".json", ".jsonl", ".jsonl.zst", "index.db")
 _SIDE_FILES = (".content-store.json", ".meta.json", "archive.jsonl")
@@ -27,7 +27,7 @@ def find_files(
     """Each file once, and whether it was named rather than found in a folder."""
     found: dict[Path, bool] = {}
     for path in paths:
-        notes = Notes(report, path)
+        notes = ImportLog(report, path)
         if os.path.isdir(path):  # noqa: PTH112  # unlike Path's, this never raises
             found |= {file: False for file in _walk(path, report) if file not in found}
         elif not os.path.isfile(path):  # noqa: PTH113
@@ -49,7 +49,7 @@ def find_files(
     }
 
 
-def sources_in(notes: Notes, stores: Stores, *, named: bool) -> Iterator[Source]:
+def sources_in(notes: ImportLog, stores: Stores, *, named: bool) -> Iterator[Source]:
     path = notes.path
     magic = files.first_bytes(path, len(_SQLITE))
     if magic == _SQLITE:
@@ -98,7 +98,7 @@ def _first_records(path: Path) -> list[Json]:
 
 def _walk(folder: Path, report: ImportReport) -> Iterator[Path]:
     def unreadable(error: OSError) -> None:
-        Notes(report, Path(error.filename)).error(f"it cannot be read ({error.strerror})")
+        ImportLog(report, Path(error.filename)).error(f"it cannot be read ({error.strerror})")
 
     for directory, folders, names in os.walk(folder, onerror=unreadable):
         folders.sort()

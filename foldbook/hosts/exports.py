@@ -12,9 +12,9 @@ from foldbook.domain.errors import (
 )
 from foldbook.formats.body import Body
 from foldbook.formats.dialects import Json
-from foldbook.hosts.sources import Notes, Source
+from foldbook.hosts.sources import ImportLog, Source
 from foldbook.store import integrity, log, mapper, schema
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 SOURCE = "foldbook"
 
@@ -25,7 +25,7 @@ def recognises(head: list[Json]) -> bool:
     return head[0].get("type") == "foldbook-export"
 
 
-def sources(notes: Notes, head: list[Json]) -> Iterator[Source]:
+def sources(notes: ImportLog, head: list[Json]) -> Iterator[Source]:
     if head[0].get("format") not in range(1, schema.FORMAT + 1):
         found = f"{head[0].get('format')!r:.20}"
         raise IncompatibleLedger(f"it has format {found}, and this release reads {schema.FORMAT}")
@@ -55,11 +55,11 @@ class _Restorer:
         self._header = header
         self._records: Records | None = records
 
-    def tell(self, work: Work) -> None:
+    def tell(self, work: UnitOfWork) -> None:
         records, self._records = self._records, None
         if records is None:
             raise StorageError("the connection dropped during the import. Run it again.")
-        db, session = work.loaded.db, work.session
+        db, session = work.opened.db, work.session
         existing = log.stored_events(db, session.id, upto=session.version)
         version, head = 0, mapper.NO_HASH
         for line, record in records:

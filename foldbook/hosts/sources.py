@@ -15,7 +15,7 @@ from foldbook.formats import files
 from foldbook.formats.dialects.base import Json, objects_in
 from foldbook.formats.message import name
 from foldbook.store import log
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 _LINES_BETWEEN_REPORTS = 4096
 _LATEST = 253_370_764_800_000  # the year 9999, in milliseconds
@@ -24,10 +24,10 @@ _LATEST = 253_370_764_800_000  # the year 9999, in milliseconds
 class Source(NamedTuple):
     session_id: str
     name: str
-    tell: Callable[[Work], str | None]  # may give a note for the report
+    tell: Callable[[UnitOfWork], str | None]  # may give a note for the report
 
 
-class Notes:
+class ImportLog:
     """Reports on one file."""
 
     def __init__(self, report: ImportReport, path: Path, progress: Progress = no_progress) -> None:
@@ -67,7 +67,7 @@ class Notes:
                     self.skip(line, "it is not a JSON object")
 
 
-def begin(work: Work, source: str, visit: Callable[[Stamped], object] = id) -> State:
+def begin(work: UnitOfWork, source: str, visit: Callable[[Stamped], object] = id) -> State:
     """Signs the events that follow as the source's. Gives the session as the source last had it.
 
     That leaves out what people have done here since, which an import must not undo.
@@ -79,7 +79,7 @@ def begin(work: Work, source: str, visit: Callable[[Stamped], object] = id) -> S
         raise Refused(f"session {session.id} is already here, and came from {owner}")
     work.actor = actor_of(source)
     told = State(session.id)
-    for stamped in log.events(work.loaded.db, session.id):
+    for stamped in log.events(work.opened.db, session.id):
         if stamped.actor == work.actor:
             evolve(told, stamped.event)
             visit(stamped)

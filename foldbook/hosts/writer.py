@@ -1,36 +1,36 @@
 """Turns what happened in a transcript into events, adding only what the ledger does not have.
 
 An importer always tells the whole story from the start. While it names only messages that are
-already recorded, the scribe just follows along. From the first new one, it writes.
+already recorded, the writer just follows along. From the first new one, it writes.
 """
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
-from foldbook.app.commands.start import describe
+from foldbook.app.commands.start import configure
 from foldbook.domain.blocks.folds import next_block_id, uncovered_inside
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 from foldbook.domain.events import Stamped
-from foldbook.domain.messages import Arrival, record
+from foldbook.domain.messages import Placement, record
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.values import TOP_TIER, Block, Message, RetireCause, owner_of
 from foldbook.formats import dialects
 from foldbook.formats.body import Body
 from foldbook.formats.dialects import Json
-from foldbook.formats.message import Parcel, as_summary, read_at
+from foldbook.formats.message import ParsedMessage, as_summary, read_at
 from foldbook.formats.scrubbing import still_redacted
 from foldbook.hosts import mirroring
-from foldbook.hosts.sources import Notes, Source, begin
-from foldbook.store.unit_of_work import Work
+from foldbook.hosts.sources import ImportLog, Source, begin
+from foldbook.store.unit_of_work import UnitOfWork
 
 CLEARED = "[tool result cleared]"  # stands in for each host's own wording
 
 
-class Scribe:
+class Writer:
     """Messages are named by their place, which `say` returns, and compactions by their Block."""
 
-    def __init__(self, work: Work, notes: Notes, source: str, dialect: str) -> None:
+    def __init__(self, work: UnitOfWork, notes: ImportLog, source: str, dialect: str) -> None:
         self.notes = notes
         self.line: int | None = None
         self.title: str | None = None
@@ -42,14 +42,16 @@ class Scribe:
         self._system: str | None = None
         self._cause: RetireCause = "rewound"
         self._twins: Counter[str] = Counter()
-        self._changed: dict[int, tuple[Parcel | None, bool]] = {}  # None: back to the original
+        self._changed: dict[
+            int, tuple[ParsedMessage | None, bool]
+        ] = {}  # None: back to the original
 
         self._places: dict[str | None, int] = {}
         self._told_at = 0
         session, told = work.session, begin(work, source, self._note)
         self._told_live = told.live
         self._told = next((b for b in told.blocks.values() if b.origin is None), None)
-        self._blocks = {r.block.host_id: r.block for r in session.archive.blocks()}
+        self._blocks = {r.block.host_id: r.block for r in session.index.blocks()}
         self._seen: Runs = ()
         self._writing = False
         self._latest = 0
@@ -69,28 +71,28 @@ class Scribe:
         self, message: Json, key: str | None = None, before: int = 0, *, is_prompt: bool = False
     ) -> int | None:
         """A message joins the conversation. Without a key, its words and their count name it."""
-        parcel = self.read(message)
-        if parcel is None:
+        parsed = self.read(message)
+        if parsed is None:
             return None
         if key is None:
-            self._twins[words := parcel.draft.fingerprint] += 1
+            self._twins[words := parsed.facts.fingerprint] += 1
             key = f"{words}-{self._twins[words]}"
         # Another file of the same session can have it elsewhere, and a place cannot move.
         while (place := self._places.get(key)) and not before and self._is_behind(place):
             key += "+"
         if place:
             self._seen = runs.union(self._seen, ((place, place),))
-            self._change(place, parcel, grown=True)
+            self._change(place, parsed, grown=True)
             self.bring_back([place])
             return place
         if is_prompt and not self.title and not self._work.session.profile.title:
             # The title is the first prompt itself. A shortened copy would escape a redaction.
-            self.profile["title"] = parcel.body.digest
+            self.profile["title"] = parsed.body.digest
         self._write()
         if "title" in self.profile:
-            describe(self._work, title=self.profile.pop("title"))
-        draft = self._work.keep_message(parcel)._replace(host_id=key)
-        (recorded,) = self._work.run(record(self._work.session, [Arrival(draft, before)]))
+            configure(self._work, title=self.profile.pop("title"))
+        facts = self._work.keep_message(parsed)._replace(host_id=key)
+        (recorded,) = self._work.run(record(self._work.session, [Placement(facts, before)]))
         place = self._places[key] = recorded.number
         self.live = self._told_live = runs.union(self.live, ((place, place),))
         if before:
@@ -104,13 +106,13 @@ class Scribe:
 
     def rewrite(self, place: int, message: Json) -> None:
         """The host changes a message where it stands."""
-        if parcel := self.read(message):
-            self._change(place, parcel, grown=False)
+        if parsed := self.read(message):
+            self._change(place, parsed, grown=False)
 
     def reset(self, place: int) -> None:
         """The host has the message as it first was."""
         self._changed.pop(place, None)
-        if place in self._work.session.holders:
+        if place in self._work.session.current_message_at:
             self._changed[place] = (None, False)
 
     def drop(self, places: Iterable[int], cause: RetireCause = "rewound") -> None:
@@ -124,19 +126,19 @@ class Scribe:
     ) -> Block:
         """A summary replaces all but `keep`. It stands after that place, or else first."""
         work, previous = self._work, self.compaction
-        parcel = self.read(summary) if summary else None
+        parsed = self.read(summary) if summary else None
         covers = runs.difference(self.live, runs.of(keep))
         # Named by what it is, since files have no id for it that another copy would share.
-        key = Body.of([covers, parcel and parcel.body.digest, previous and previous.id]).digest
+        key = Body.of([covers, parsed and parsed.body.digest, previous and previous.id]).digest
         if key not in self._blocks:
             self._write()
-            if parcel:
-                work.keep_message(parcel)
+            if parsed:
+                work.keep_message(parsed)
             first = work.session.order.arrange(covers)[0][0] if covers else 0
             self._told = self._blocks[key] = Block(
                 id=next_block_id(work.session),
                 tier=min(TOP_TIER, previous.tier + 1) if previous else 1,
-                summary=as_summary(parcel) if parcel else None,
+                summary=as_summary(parsed) if parsed else None,
                 anchor=first if after is None else after,
                 covers=covers,
                 spared=uncovered_inside(work.session, covers),
@@ -151,18 +153,18 @@ class Scribe:
         """The messages that the model now sees, each as it was first said."""
         session = self._work.session
         places = runs.difference(self.live, self.compaction.covers if self.compaction else ())
-        return session.archive.messages(list(runs.numbers(session.order.arrange(places))))
+        return session.index.messages(list(runs.numbers(session.order.arrange(places))))
 
     def body(self, place: int) -> Json:
         """The message at `place`, at this moment of the story."""
         session = self._work.session
-        parcel, _ = self._changed.get(place, (None, False))
+        parsed, _ = self._changed.get(place, (None, False))
         number = place if place in self._changed else session.message_at(place).number
-        (stored,) = self._work.loaded.bodies_of(session.archive.messages([number]))
-        message: Json = (parcel.body if parcel else stored).value()
+        (stored,) = self._work.opened.bodies_of(session.index.messages([number]))
+        message: Json = (parsed.body if parsed else stored).value()
         return message
 
-    def read(self, message: Json) -> Parcel | None:
+    def read(self, message: Json) -> ParsedMessage | None:
         try:
             return read_at(
                 f"line {self.line}" if self.line else "a message", message, self._dialect
@@ -177,7 +179,7 @@ class Scribe:
         if not self._writing and self._is_older_copy():
             return "the ledger already has a later state of this session"
         self._write()
-        describe(self._work, title=self._work.keep_text(self.title), **self.profile)
+        configure(self._work, title=self._work.keep_text(self.title), **self.profile)
         return None
 
     def _is_older_copy(self) -> bool:
@@ -185,11 +187,11 @@ class Scribe:
         saved, known = self.profile.get("source_saved"), session.profile.source_saved
         if isinstance(saved, int) and known and saved != known:
             return saved < known
-        grown = {place: parcel for place, (parcel, grew) in self._changed.items() if grew}
-        stored = self._work.loaded.bodies_of(map(session.message_at, grown))
+        grown = {place: parsed for place, (parsed, grew) in self._changed.items() if grew}
+        stored = self._work.opened.bodies_of(map(session.message_at, grown))
         shrunk = any(
-            not parcel or len(parcel.body.raw) < len(body.raw)
-            for parcel, body in zip(grown.values(), stored, strict=True)
+            not parsed or len(parsed.body.raw) < len(body.raw)
+            for parsed, body in zip(grown.values(), stored, strict=True)
         )
         unseen = runs.difference(self._told_live, self._seen)
         differs = self._changed or self.live != self._told_live or self._told != self.compaction
@@ -206,21 +208,21 @@ class Scribe:
             order.arrange(self.live, order.rank(place))
         )
 
-    def _change(self, place: int, parcel: Parcel, *, grown: bool) -> None:
-        loaded, session = self._work.loaded, self._work.session
+    def _change(self, place: int, parsed: ParsedMessage, *, grown: bool) -> None:
+        opened, session = self._work.opened, self._work.session
 
         def shown(form: Message) -> str:
             return session.shown_body(owner_of(form), form.body or "")
 
-        forms = [session.message_at(place), *session.archive.messages([place])]
-        if grown and all(form.body != parcel.body.digest for form in forms):
-            for body in loaded.bodies_of(form for form in forms if shown(form) != form.body):
-                parcel = self.read(still_redacted(parcel.body.value(), body.value())) or parcel
-        holder, original = (parcel.body.digest in (form.body, shown(form)) for form in forms)
+        forms = [session.message_at(place), *session.index.messages([place])]
+        if grown and all(form.body != parsed.body.digest for form in forms):
+            for body in opened.bodies_of(form for form in forms if shown(form) != form.body):
+                parsed = self.read(still_redacted(parsed.body.value(), body.value())) or parsed
+        holder, original = (parsed.body.digest in (form.body, shown(form)) for form in forms)
         if holder:
             self._changed.pop(place, None)
         else:
-            self._changed[place] = (None if original else parcel, grown)
+            self._changed[place] = (None if original else parsed, grown)
 
     def _write(self) -> None:
         """Brings the ledger to this moment of the story."""
@@ -229,7 +231,7 @@ class Scribe:
             self._writing = True
             if not work.session.version:
                 title, system = work.keep_text(self.title), work.keep_text(self._system)
-                describe(work, **{"title": title, "system": system} | self.profile)
+                configure(work, **{"title": title, "system": system} | self.profile)
         if self.live != self._told_live:
             gone = runs.difference(self._told_live, self.live)
             mirroring.move(work, gone, runs.difference(self.live, self._told_live), self._cause)
@@ -243,11 +245,11 @@ class Scribe:
 
 
 def transcript(
-    notes: Notes, session_id: str, source: str, dialect: str, play: Callable[[Scribe], None]
+    notes: ImportLog, session_id: str, source: str, dialect: str, play: Callable[[Writer], None]
 ) -> Source:
-    def tell(work: Work) -> str | None:
-        scribe = Scribe(work, notes, source, dialect)
-        play(scribe)
-        return scribe.finish()
+    def tell(work: UnitOfWork) -> str | None:
+        writer = Writer(work, notes, source, dialect)
+        play(writer)
+        return writer.finish()
 
     return Source(session_id, source, tell)

@@ -8,13 +8,13 @@ from foldbook.domain.values import Digest, Owner
 from foldbook.formats.body import Body
 from foldbook.store import bodies, log
 from foldbook.store.database import Database
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 
 
-def shown_bodies(loaded: Loaded) -> Iterator[tuple[Owner, Digest]]:
+def shown_bodies(opened: OpenSession) -> Iterator[tuple[Owner, Digest]]:
     """Each body that a session can show, at any version, with whose it is."""
-    session = loaded.session
-    for stamped in log.events(loaded.db, session.id):
+    session = opened.session
+    for stamped in log.events(opened.db, session.id):
         for owner, digest in stamped.event.bodies():
             if digest:
                 yield owner, session.shown_body(owner, digest)
@@ -25,7 +25,7 @@ def needed_by(db: Database, session_id: str) -> set[Digest]:
     sql = "SELECT 1 FROM stored_events WHERE originator_id = ? AND topic = ? LIMIT 1"
     if db.rows(sql, [session_id, ContentErased.topic]):  # its events name more than it needs
         try:
-            return {digest for _, digest in shown_bodies(Loaded(db, session_id).advance())}
+            return {digest for _, digest in shown_bodies(OpenSession(db, session_id).advance())}
         except (DamagedSession, IncompatibleLedger):
             pass
     return log.digests(db, session_id)

@@ -36,7 +36,7 @@ def check(
             check_bodies()
     check_bodies()
     # A body may be gone if it was redacted. Then its stand-in has to be there instead.
-    session = replayed.loaded.session
+    session = replayed.opened.session
     erased = [(o, d, session.version) for o, e in session.erasures.items() for d in e.bodies]
     unchecked += [(o, session.shown_body(o, d), version) for o, d, version in absent + erased]
     absent.clear()

@@ -9,7 +9,7 @@ from zstandard import ZstdError
 
 from foldbook.app.arguments import When, to_datetime, to_microseconds
 from foldbook.domain import timing
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.errors import DamagedSession, InvalidInput, UnknownVersion
 from foldbook.domain.events import MessagesRecorded, MessagesRestored, MessagesRetired, Stamped
 from foldbook.domain.state import State
@@ -20,19 +20,19 @@ from foldbook.formats.message import plain_text, title_in
 from foldbook.projections.indexes import snapshots
 from foldbook.store import bodies, log, mapper
 from foldbook.store.database import Database
-from foldbook.store.session_index import StoredArchive
+from foldbook.store.session_index import StoredIndex
 
 _CHANGES_CONVERSATION = (MessagesRecorded, MessagesRetired, MessagesRestored)
 _SPARE_ENTRIES = 512
 _BYTES_PER_MESSAGE = 500
 
 
-class Loaded:
-    def __init__(self, db: Database, session_id: str, archive: StoredArchive | None = None) -> None:
+class OpenSession:
+    def __init__(self, db: Database, session_id: str, index: StoredIndex | None = None) -> None:
         """The session before its first event."""
         self.db = db
-        self.archive = archive or StoredArchive(db, session_id)
-        self.session = Session(State(session_id), self.archive)
+        self.index = index or StoredIndex(db, session_id)
+        self.session = SessionAggregate(State(session_id), self.index)
         self.head = mapper.NO_HASH
         self.revision = self.head  # stays the same for as long as the conversation does
         self.held: dict[Digest, Body] = {}
@@ -49,7 +49,7 @@ class Loaded:
         if isinstance(stamped.event, _CHANGES_CONVERSATION):
             self.revision = self.head
 
-    def advance(self, upto: int | None = None) -> "Loaded":
+    def advance(self, upto: int | None = None) -> "OpenSession":
         """Moves on to version `upto`, or the latest, by way of a snapshot if one is nearer."""
         session_id = self.session.id
         nearest = self.db.snapshots.select_events(
@@ -61,11 +61,11 @@ class Loaded:
             self.apply(stamped)
         return self
 
-    def as_of(self, when: When | None) -> Session:
+    def as_of(self, when: When | None) -> SessionAggregate:
         version = self.version_for(when)
         if version == self.session.version:
             return self.session
-        return Loaded(self.db, self.session.id, self.archive).advance(version).session
+        return OpenSession(self.db, self.session.id, self.index).advance(version).session
 
     def version_for(self, when: When | None) -> int:
         """The version that a caller means by a number or a time. None means the latest."""
@@ -151,14 +151,14 @@ class Loaded:
             self.forget_bodies()
             for body in shown:
                 self.hold(body)
-        if len(self.archive.cached) > limit and not keep_messages:
-            self.archive.cached = {}
-            self.archive.remember([item for item in view if isinstance(item, Message)])
+        if len(self.index.cached) > limit and not keep_messages:
+            self.index.cached = {}
+            self.index.remember([item for item in view if isinstance(item, Message)])
 
     @property
     def size(self) -> int:
         """Roughly how much memory this takes: each body is held as JSON and as objects."""
-        return 2 * self._held_bytes + _BYTES_PER_MESSAGE * len(self.archive.cached)
+        return 2 * self._held_bytes + _BYTES_PER_MESSAGE * len(self.index.cached)
 
     def _version_at(self, moment: int) -> int:
         db, session = self.db, self.session
@@ -176,5 +176,5 @@ class Loaded:
         if head == mapper.hash_of(
             next(log.stored_events(self.db, self.session.id, version - 1, version))
         ):
-            self.session, self.head = Session(state, self.archive), head
+            self.session, self.head = SessionAggregate(state, self.index), head
             self.revision = head

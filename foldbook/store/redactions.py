@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from foldbook.domain import redaction
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.events import Decision
 from foldbook.domain.values import Digest, Erasure, Message, Secret
 from foldbook.formats.body import Body
@@ -52,7 +52,9 @@ def known_secrets(db: Database) -> list[Secret]:
     return list(map(_decoded, secrets.stored(db)))
 
 
-def record(session: Session, swaps: Iterable[Swap], found: Iterable[Secret]) -> Decision[None]:
+def record(
+    session: SessionAggregate, swaps: Iterable[Swap], found: Iterable[Secret]
+) -> Decision[None]:
     digests, fingerprints = {}, {}
     for old, new in swaps:
         digests[old.digest] = new.digest
@@ -71,7 +73,7 @@ def blank_form(message: Message, body: Body, dialect: Dialect) -> tuple[Erasure,
     return erasure, blank
 
 
-def ban_as_format_1_did(db: Database, session: Session) -> None:
+def ban_as_format_1_did(db: Database, session: SessionAggregate) -> None:
     """Format 1 kept no trace of a secret, so it can be known only by the bodies that held it."""
     stored = bodies.read(db, list(set(session.redactions.values())))
     stand_ins = {fingerprint_of(body.value()): body.digest for body in stored}

@@ -9,7 +9,7 @@ from foldbook.projections import catalogue
 from foldbook.projections.tables import Rows, Table
 from foldbook.store import log
 from foldbook.store.database import Database
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 from foldbook.store.unit_of_work import write_rows
 
 
@@ -18,21 +18,21 @@ class Replayed:
 
     def __init__(self, db: Database, session_id: str, *, accept_loss: bool = False) -> None:
         self._accept_loss = accept_loss
-        self.loaded = Loaded(db, session_id)
+        self.opened = OpenSession(db, session_id)
         self.rows = Rows()
 
     def events(self) -> Iterator[Stamped]:
-        loaded = self.loaded
-        for stamped in log.events(loaded.db, loaded.session.id):
-            loaded.apply(stamped)
-            projections.project(self.rows, loaded.session, stamped)
-            loaded.archive.shed()
+        opened = self.opened
+        for stamped in log.events(opened.db, opened.session.id):
+            opened.apply(stamped)
+            projections.project(self.rows, opened.session, stamped)
+            opened.index.shed()
             yield stamped
-        for listed in catalogue.listings(loaded.db, loaded.session.id):
-            ahead = isinstance(listed.version, int) and listed.version > loaded.session.version
-            if ahead and listed.head != loaded.head and not self._accept_loss:
+        for listed in catalogue.listings(opened.db, opened.session.id):
+            ahead = isinstance(listed.version, int) and listed.version > opened.session.version
+            if ahead and listed.head != opened.head and not self._accept_loss:
                 problem = "the event is missing, with any that came after it"
-                raise DamagedSession(listed.session, loaded.session.version + 1, problem)
+                raise DamagedSession(listed.session, opened.session.version + 1, problem)
 
     def run(self) -> "Replayed":
         for _ in self.events():
@@ -41,7 +41,7 @@ class Replayed:
 
     def write(self) -> list[str]:
         """Replaces the stored rows, and names the projections that had drifted."""
-        db, session_id = self.loaded.db, self.loaded.session.id
+        db, session_id = self.opened.db, self.opened.session.id
         drifted = self._drifted_indexes()
         for table in drifted:
             db.rows(table.clear, [session_id])
@@ -68,13 +68,13 @@ class Replayed:
         return [t for t in tables if t is not catalogue.CATALOGUE and self._differs(t)]
 
     def _catalogue_has_drifted(self) -> bool:
-        loaded = self.loaded
-        if loaded.session.version:
-            catalogue.project(self.rows, loaded.session, loaded.head)
+        opened = self.opened
+        if opened.session.version:
+            catalogue.project(self.rows, opened.session, opened.head)
         return self._differs(catalogue.CATALOGUE)
 
     def _differs(self, table: Table) -> bool:
-        stored = self.loaded.db.rows(table.select, [self.loaded.session.id])
+        stored = self.opened.db.rows(table.select, [self.opened.session.id])
         expected = self.rows.get(table, {}).values()
         return set(map(table.meaning, stored)) != set(map(table.meaning, expected))
 

@@ -10,9 +10,9 @@ from foldbook import projections
 from foldbook.domain.errors import DamagedSession, IncompatibleLedger, Refused, UnknownSession
 from foldbook.store import forking, mapper, schema
 from foldbook.store.database import ConnectionLost, Database
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 from foldbook.store.replay import Replayed
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 T = TypeVar("T")
 
@@ -37,11 +37,11 @@ class Memo(Protocol):
 class Slot:
     """A session's place in the cache. Its lock lets one thread at a time use what it holds."""
 
-    __slots__ = ("loaded", "lock", "memo", "size", "synced")
+    __slots__ = ("lock", "memo", "opened", "size", "synced")
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.loaded: Loaded | None = None
+        self.opened: OpenSession | None = None
         self.memo: Memo | None = None  # the history that was last synced
         self.synced = False  # comparing histories needs every live message at hand
         self.size = 0
@@ -67,7 +67,7 @@ class Repository:
         self._slots_lock = threading.Lock()
         self.forget()
 
-    def query(self, session_id: str, ask: Callable[[Loaded], T]) -> T:
+    def query(self, session_id: str, ask: Callable[[OpenSession], T]) -> T:
         def attempt(slot: Slot) -> T:
             with self.db.reading():
                 return ask(self._current(slot, session_id))
@@ -84,7 +84,7 @@ class Repository:
     def command(
         self,
         session_id: str,
-        act: Callable[[Work], T],
+        act: Callable[[UnitOfWork], T],
         *,
         reason: str | None = None,
         may_start: bool = False,
@@ -97,32 +97,32 @@ class Repository:
                 if in_doubt and self._has_event(session_id, *in_doubt[0][:2]):
                     return in_doubt[0][2]
                 in_doubt.clear()
-                loaded = self._current(slot, session_id, may_start=may_start)
-                work = Work(loaded, self.clock(), self.actor, reason)
-                slot.loaded = None  # until the commit has made it true
+                opened = self._current(slot, session_id, may_start=may_start)
+                work = UnitOfWork(opened, self.clock(), self.actor, reason)
+                slot.opened = None  # until the commit has made it true
                 try:
                     result = act(work)
                     work.finish()
                 except Refused:
-                    slot.loaded = None if work.new_events else loaded
+                    slot.opened = None if work.new_events else opened
                     raise
                 finally:
-                    loaded.archive.write_pending = None
+                    opened.index.write_pending = None
                 if work.new_events:
-                    in_doubt.append((loaded.session.version, loaded.head, result))
-            slot.loaded = loaded
+                    in_doubt.append((opened.session.version, opened.head, result))
+            slot.opened = opened
             return result
 
         slot = self.slot(session_id)
         with slot.lock:
             return self._with_retries(session_id, slot, attempt)
 
-    def load(self, session_id: str) -> Loaded:
+    def load(self, session_id: str) -> OpenSession:
         """A private copy of a session, for a caller that holds a transaction of its own."""
         try:
             return self._current(Slot(), session_id)
         except _ProjectionsBehind:
-            return Replayed(self.db, session_id).run().loaded
+            return Replayed(self.db, session_id).run().opened
 
     def slot(self, session_id: str) -> Slot:
         if self.db.current.connection is not None:
@@ -153,17 +153,17 @@ class Repository:
                     with self.db.writing(session_id):
                         Replayed(self.db, session_id).run().write()
                 except ConnectionLost:
-                    slot.loaded = None  # it may come from a torn read
+                    slot.opened = None  # it may come from a torn read
                     failures += 1
                     if failures == _ATTEMPTS:
                         raise
                     time.sleep(0.05 * failures)
         finally:
-            if slot.loaded:
-                slot.loaded.trim(keep_messages=slot.synced)
+            if slot.opened:
+                slot.opened.trim(keep_messages=slot.synced)
             self._resize(session_id, slot)
 
-    def _current(self, slot: Slot, session_id: str, *, may_start: bool = False) -> Loaded:
+    def _current(self, slot: Slot, session_id: str, *, may_start: bool = False) -> OpenSession:
         (row,) = self.db.rows(_HEAD, [session_id])
         *versions, listed, head, damaged_at, problem, logged = row
         if versions != self._versions:
@@ -179,23 +179,23 @@ class Repository:
         if not listed:
             if not may_start:
                 raise UnknownSession(session_id)
-            return Loaded(self.db, session_id)
-        loaded, slot.loaded = slot.loaded, None
-        if not loaded or loaded.head != head or logged != listed:
+            return OpenSession(self.db, session_id)
+        opened, slot.opened = slot.opened, None
+        if not opened or opened.head != head or logged != listed:
             # A session can be removed and its id used again.
-            if not loaded or not self._has_event(session_id, loaded.session.version, loaded.head):
-                loaded = Loaded(self.db, session_id)
-            if loaded.advance(listed).head != head:
+            if not opened or not self._has_event(session_id, opened.session.version, opened.head):
+                opened = OpenSession(self.db, session_id)
+            if opened.advance(listed).head != head:
                 raise DamagedSession(session_id, listed, "its last event is not the one listed")
-        slot.loaded = loaded
-        return loaded
+        slot.opened = opened
+        return opened
 
     def _has_event(self, session_id: str, version: int, head: bytes) -> bool:
         found = self.db.events.select_events(session_id, gt=version - 1, lte=version)
         return bool(found) and mapper.hash_of(found[0]) == head
 
     def _resize(self, session_id: str, slot: Slot) -> None:
-        size = sum(held.size for held in (slot.loaded, slot.memo) if held)
+        size = sum(held.size for held in (slot.opened, slot.memo) if held)
         with self._slots_lock:
             if self._slots.get(session_id) is slot:
                 self._size += size - slot.size

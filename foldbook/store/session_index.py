@@ -13,7 +13,7 @@ from foldbook.store.database import Database
 _MESSAGES_KEPT_ON_A_WALK = 8192
 
 
-class StoredArchive:
+class StoredIndex:
     def __init__(self, db: Database, session_id: str) -> None:
         self._db = db
         self._id = session_id

@@ -8,31 +8,31 @@ from eventsourcing.persistence import StoredEvent
 from foldbook import projections
 from foldbook.app.arguments import When
 from foldbook.domain import redaction
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.events import Decision, Event, MessagesRecorded, Stamped
-from foldbook.domain.values import Digest, Draft, Message, Secret, owner_of
+from foldbook.domain.values import Digest, Message, MessageFacts, Secret, owner_of
 from foldbook.formats.body import Body
-from foldbook.formats.message import Parcel, TokenCounter, counted
+from foldbook.formats.message import ParsedMessage, TokenCounter, counted
 from foldbook.projections import catalogue
 from foldbook.projections.tables import Rows
 from foldbook.store import bodies, mapper, redactions
 from foldbook.store.database import Database
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 
 T = TypeVar("T")
 
 _SPILL_BYTES = 8 * 2**20
 
 
-class Work:
+class UnitOfWork:
     """Set `at`, `actor` or `reason` to stamp the events that follow."""
 
-    def __init__(self, loaded: Loaded, at: int, actor: str, reason: str | None = None) -> None:
-        self.loaded = loaded
+    def __init__(self, opened: OpenSession, at: int, actor: str, reason: str | None = None) -> None:
+        self.opened = opened
         self.at = at
         self.actor = actor
         self.reason = reason
-        self.first_version = loaded.session.version + 1
+        self.first_version = opened.session.version + 1
         self._events: list[StoredEvent] = []
         self._rows = Rows()
         self._bodies: dict[Digest, Body] = {}
@@ -40,20 +40,20 @@ class Work:
         self._unwritten_bytes = 0
         self._redacted: list[redactions.Swap] = []
         self._secrets: set[Secret] = set()
-        self._listed = loaded.session.version
-        loaded.archive.write_pending = self._write_events
+        self._listed = opened.session.version
+        opened.index.write_pending = self._write_events
 
     @property
-    def session(self) -> Session:
-        return self.loaded.session
+    def session(self) -> SessionAggregate:
+        return self.opened.session
 
     @property
     def new_events(self) -> int:
         return self.session.version + 1 - self.first_version
 
-    def as_of(self, when: When) -> Session:
+    def as_of(self, when: When) -> SessionAggregate:
         self._write_events()
-        return self.loaded.as_of(when)
+        return self.opened.as_of(when)
 
     def run(self, decision: Decision[T]) -> T:
         try:
@@ -82,11 +82,11 @@ class Work:
     def _append(
         self, payload: bytes, at: int, actor: str, reason: str | None, event: Event
     ) -> None:
-        loaded, session = self.loaded, self.loaded.session
+        opened, session = self.opened, self.opened.session
         version = session.version + 1
-        stored = mapper.seal(session.id, version, event.topic, loaded.head, payload)
+        stored = mapper.seal(session.id, version, event.topic, opened.head, payload)
         stamped = Stamped(version, at, actor, reason, event, mapper.hash_of(stored))
-        loaded.apply(stamped)
+        opened.apply(stamped)
         self._events.append(stored)
         self._unwritten_bytes += len(stored.state)
         projections.project(self._rows, session, stamped)
@@ -97,12 +97,14 @@ class Work:
             self._fingerprints[body.digest] = fingerprint
         self._bodies[body.digest] = body
         self._unwritten_bytes += len(body.raw)
-        self.loaded.hold(body)
+        self.opened.hold(body)
         return body.digest
 
-    def keep_message(self, parcel: Parcel, counter: TokenCounter | None = None) -> Draft:
-        self.keep(parcel.body, parcel.draft.fingerprint)
-        return counted(parcel, counter) if counter else parcel.draft
+    def keep_message(
+        self, parsed: ParsedMessage, counter: TokenCounter | None = None
+    ) -> MessageFacts:
+        self.keep(parsed.body, parsed.facts.fingerprint)
+        return counted(parsed, counter) if counter else parsed.facts
 
     def keep_text(self, text: str | None) -> Digest | None:
         return self.keep(Body.of(text)) if text else None
@@ -112,10 +114,10 @@ class Work:
         if self._unwritten_bytes > _SPILL_BYTES:
             self._write_bodies()
             self._write_events()
-            self.loaded.forget_bodies()
+            self.opened.forget_bodies()
             for old, _ in self._redacted:  # never stored, and not yet known as redacted
-                self.loaded.hold(old)
-        self.loaded.archive.shed()
+                self.opened.hold(old)
+        self.opened.index.shed()
 
     def finish(self) -> None:
         """Writes what is left. The caller commits."""
@@ -124,14 +126,14 @@ class Work:
             swaps, self._redacted = self._redacted, []
             self.run(redactions.record(self.session, swaps, self._secrets))
         if self.session.version != self._listed:
-            catalogue.project(self._rows, self.session, self.loaded.head)
+            catalogue.project(self._rows, self.session, self.opened.head)
             self._listed = self.session.version
             self._write_events()
 
     def _write_bodies(self) -> None:
         if not self._bodies:
             return
-        db, arriving = self.loaded.db, self._bodies
+        db, arriving = self.opened.db, self._bodies
         swaps, secrets = redactions.screen(db, arriving, self._fingerprints)
         for old, _ in swaps:
             del arriving[old.digest]
@@ -143,15 +145,15 @@ class Work:
 
     def _write_events(self) -> None:
         if self._events:
-            self.loaded.db.insert_events(self._events)
-        write_rows(self.loaded.db, self._rows)
+            self.opened.db.insert_events(self._events)
+        write_rows(self.opened.db, self._rows)
         self._events, self._unwritten_bytes = [], 0
 
     def _erase_resends(self, recorded: Sequence[Message]) -> None:
         erasures = {}
         resent = redaction.resent(self.session, recorded)
-        for message, body in zip(resent, self.loaded.bodies_of(resent), strict=True):
-            erasure, blank = redactions.blank_form(message, body, self.loaded.dialect)
+        for message, body in zip(resent, self.opened.bodies_of(resent), strict=True):
+            erasure, blank = redactions.blank_form(message, body, self.opened.dialect)
             erasures[owner_of(message)] = erasure
             self.keep(blank)
         needed = {message.body for message in recorded if message not in resent}

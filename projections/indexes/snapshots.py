@@ -100,7 +100,12 @@ def authors_of(db: Queries, fingerprint: str) -> list[str]:
 
 def _snapshot_interval(state: State) -> int:
     # A large working set is saved less often, which keeps disk use linear in the history.
-    size = len(state.live) + len(state.insertions) + len(state.holders) + 4 * len(state.blocks)
+    size = (
+        len(state.live)
+        + len(state.insertions)
+        + len(state.current_message_at)
+        + 4 * len(state.blocks)
+    )
     size += 4 * (len(state.redactions) + len(state.erasures))
     return _WORK_BETWEEN_SNAPSHOTS << (size // _WORK_BETWEEN_SNAPSHOTS).bit_length()
 

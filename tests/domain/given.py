@@ -1,16 +1,24 @@
 """Given past events, when a rule runs, then it yields events, yields nothing, or refuses."""
 
 from foldbook import projections
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.events import BlockCommitted, MessagesRecorded, SessionStarted, Stamped
 from foldbook.domain.positions import runs
 from foldbook.domain.state import State
-from foldbook.domain.values import Block, BlockRecord, Draft, Message, Profile, Retirement, Summary
+from foldbook.domain.values import (
+    Block,
+    BlockRecord,
+    Message,
+    MessageFacts,
+    Profile,
+    Retirement,
+    Summary,
+)
 from foldbook.projections.indexes import message_index, snapshots
 from foldbook.projections.tables import Rows
 
 
-class MemoryArchive:
+class MemoryIndex:
     """Reads the rows that the real projections would have written."""
 
     def __init__(self):
@@ -51,7 +59,7 @@ class MemoryArchive:
 
 
 def given(*events, **profile):
-    session = Session(State("s"), MemoryArchive())
+    session = SessionAggregate(State("s"), MemoryIndex())
     when(session, iter([SessionStarted(profile=Profile(**profile)), *events]))
     return session
 
@@ -61,14 +69,14 @@ def when(session, decision):
     for event in decision:
         session.apply(event)
         stamped = Stamped(session.version, 0, "test", None, event, bytes(32))
-        session.archive.log.append(stamped)
-        projections.project(session.archive.rows, session, stamped)
+        session.index.log.append(stamped)
+        projections.project(session.index.rows, session, stamped)
         events.append(event)
     return events
 
 
 def draft(words, **fields):
-    return Draft("user", 10, words, f"body of {words}", **fields)
+    return MessageFacts("user", 10, words, f"body of {words}", **fields)
 
 
 def recorded(words, **fields):

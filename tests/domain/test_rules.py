@@ -28,7 +28,7 @@ def sync(session, words):
 
 def imported(claims, **fields):
     return committed(
-        "b1", 0, 0, covers=(), origin=None, hides=False, claims=tuple(claims), **fields
+        "b1", 0, 0, covers=(), origin=None, hides=False, source_message_ids=tuple(claims), **fields
     )
 
 
@@ -160,7 +160,7 @@ def test_the_same_words_in_another_place_are_not_restored():
         ("xy", {}, True, "foreign"),
         (["a#part", "b", "x"], {}, True, "native"),
         ("ax", {}, True, "doubtful"),
-        ("xy", {"vouched": True}, True, "doubtful"),
+        ("xy", {"ids_match_legacy_scheme": True}, True, "doubtful"),
         ("xy", {}, False, "unprovable"),
     ],
 )
@@ -189,7 +189,7 @@ def test_a_native_block_is_not_swept_even_by_name():
 def test_undoing_a_sweep_names_the_version_that_it_compensates():
     session = given(recorded("abc"), imported("xy"), SWEPT)
 
-    events = when(session, undo.undo(session, session.archive.log[-1], []))
+    events = when(session, undo.undo(session, session.index.log[-1], []))
 
     assert events == [OrphansRestored(block_ids=("b1",), undoes=4)]
 

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 from foldbook.app.commands import fold
 from foldbook.app.results import Range
 from foldbook.app.view import View
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks import ranges
 from foldbook.domain.errors import Refused
 from foldbook.domain.values import Block, Item
 from foldbook.formats.message import TokenCounter
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 _SMALLEST_RANGE = 32  # tokens; a summary's heading alone takes half of that
 
@@ -46,14 +46,14 @@ def fold_to(
 ) -> View:
     plan = _Plan(tokens, spare)
 
-    def next_job(loaded: Loaded) -> _Job | View:
-        session = loaded.session
+    def next_job(opened: OpenSession) -> _Job | View:
+        session = opened.session
         if session.tokens > tokens and (items := plan.next_stretch(session)):
-            messages = [body.value() for body in loaded.bodies_of(items)]
+            messages = [body.value() for body in opened.bodies_of(items)]
             return _Job(fold.range_over(items), messages, session.version)
-        return View(loaded, session, labels=labels)
+        return View(opened, session, labels=labels)
 
-    def commit(job: _Job, summary: str, work: Work) -> int:
+    def commit(job: _Job, summary: str, work: UnitOfWork) -> int:
         folded = fold.fold(work, replace(job.wanted, summary=summary), job.version, counter)
         if folded.tokens_saved <= 0:
             raise Refused("the summary is no shorter than its range.")
@@ -76,7 +76,7 @@ class _Plan:
         self._stretches: deque[list[Item]] = deque()
         self._tried: set[_Attempt] = set()
 
-    def next_stretch(self, session: Session) -> list[Item] | None:
+    def next_stretch(self, session: SessionAggregate) -> list[Item] | None:
         if not self._stretches or session.version != self.version:
             self.version = session.version
             for stretches in _passes(session, self._budget, self._spare):
@@ -98,7 +98,7 @@ def _attempt(items: list[Item]) -> _Attempt:
     return _Attempt(wanted.start, wanted.end, wanted.tokens)
 
 
-def _passes(session: Session, budget: int, spare: int) -> Iterator[list[list[Item]]]:
+def _passes(session: SessionAggregate, budget: int, spare: int) -> Iterator[list[list[Item]]]:
     """Old messages first, then blocks, and only then the recent ones, short of the very last."""
     spare = max(1, spare)
     while spare:

@@ -13,23 +13,25 @@ from foldbook.domain.values import Item, Summary
 from foldbook.formats.body import Body
 from foldbook.formats.message import TokenCounter, as_summary, read_at
 from foldbook.formats.summaries import summary_text
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 
 def summary_writer(
-    work: Work, text: str, topic: str | None, counter: TokenCounter | None
+    work: UnitOfWork, text: str, topic: str | None, counter: TokenCounter | None
 ) -> WriteSummary:
     def write(block_id: str) -> Summary:
-        dialect = work.loaded.dialect
+        dialect = work.opened.dialect
         message = dialect.user_message(summary_text(block_id, text, topic))
-        parcel = read_at("the summary", message, dialect)
-        work.keep(parcel.body)
-        return as_summary(parcel, counter)
+        parsed = read_at("the summary", message, dialect)
+        work.keep(parsed.body)
+        return as_summary(parsed, counter)
 
     return write
 
 
-def fold(work: Work, wanted: Range, seen_at: When | None, counter: TokenCounter | None) -> Folded:
+def fold(
+    work: UnitOfWork, wanted: Range, seen_at: When | None, counter: TokenCounter | None
+) -> Folded:
     if not isinstance(wanted.summary, str) or not wanted.summary.strip():
         raise InvalidInput(f"the summary of {wanted.start} to {wanted.end} is blank.")
     if not isinstance(wanted.topic, str | None):
@@ -50,7 +52,7 @@ def fold(work: Work, wanted: Range, seen_at: When | None, counter: TokenCounter 
     if topic:
         work.keep(topic)
     return Folded(
-        **vars(block_info(work.loaded, block, "active", selection.taken)),
+        **vars(block_info(work.opened, block, "active", selection.taken)),
         widened=list(map(name_of, selection.widened)),
         left_out=list(map(name_of, selection.left_out)),
         tokens_saved=sum(item.tokens for item in selection.taken) - block.tokens,
@@ -58,7 +60,7 @@ def fold(work: Work, wanted: Range, seen_at: When | None, counter: TokenCounter 
 
 
 def fold_many(
-    work: Work, ranges: Sequence[Range], seen_at: When | None, counter: TokenCounter | None
+    work: UnitOfWork, ranges: Sequence[Range], seen_at: When | None, counter: TokenCounter | None
 ) -> FoldBatch:
     batch = FoldBatch()
     for wanted in ranges:

@@ -10,8 +10,8 @@ from foldbook.domain.values import Profile
 from foldbook.formats import dialects
 from foldbook.formats.body import Body
 from foldbook.store import log
-from foldbook.store.open_session import Loaded
-from foldbook.store.unit_of_work import Work
+from foldbook.store.open_session import OpenSession
+from foldbook.store.unit_of_work import UnitOfWork
 
 
 def checked_settings(
@@ -35,17 +35,17 @@ def checked_settings(
     return settings
 
 
-def profile_of(loaded: Loaded) -> Profile:
-    return loaded.session.profile
+def profile_of(opened: OpenSession) -> Profile:
+    return opened.session.profile
 
 
-def is_described(profile: Profile, title: str | None, settings: Mapping[str, object]) -> bool:
+def is_configured(profile: Profile, title: str | None, settings: Mapping[str, object]) -> bool:
     """Whether the session already has these settings, so that opening it need not write."""
     titled = not title or Body.of(title).digest == profile.title
     return titled and all(getattr(profile, key) == value for key, value in settings.items())
 
 
-def describe(work: Work, **settings: object) -> None:
+def configure(work: UnitOfWork, **settings: object) -> None:
     """Starts the session with these settings, or records those that differ. None sets nothing."""
     session = work.session
     profile = session.profile
@@ -62,7 +62,7 @@ def describe(work: Work, **settings: object) -> None:
         work.emit(SessionDescribed(profile=profile.model_copy(update=changes)))
 
 
-def fork(work: Work, parent: Loaded, at: When | str | None) -> None:
+def fork(work: UnitOfWork, parent: OpenSession, at: When | str | None) -> None:
     if work.session.version:
         raise Refused(f"there is already a session {work.session.id}.")
     version = parent.version_for(None if isinstance(at, str) else at)

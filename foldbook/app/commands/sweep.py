@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from foldbook.app.commands.foreign_summaries import echoes_among
+from foldbook.app.commands.foreign_summaries import copies_among
 from foldbook.app.progress import Progress, tracked
 from foldbook.app.queries.sessions import unreadable_sessions
 from foldbook.app.results import Problem, SweepFinding, SweepReport
@@ -14,9 +14,9 @@ from foldbook.domain.values import Finding
 from foldbook.projections.indexes import sweeps
 from foldbook.store import integrity, log
 from foldbook.store.database import SESSION_FAULTS
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 Verdicts = tuple[list[Finding], list[Finding]]
 
@@ -57,10 +57,10 @@ def sweep(
     return report
 
 
-def unsweep(work: Work, named: Sequence[str]) -> list[str]:
+def unsweep(work: UnitOfWork, named: Sequence[str]) -> list[str]:
     """Restores the named blocks, or else what is left of the last sweep."""
     session = work.session
-    history = sweeps.history(work.loaded.db, session.id)
+    history = sweeps.history(work.opened.db, session.id)
     versions = {block: version for block, (swept, version) in history.items() if swept}
     wanted = [session.record_of(block_id_in(name)).block.id for name in named]
     if not named:
@@ -72,21 +72,21 @@ def unsweep(work: Work, named: Sequence[str]) -> list[str]:
     return restored
 
 
-def exclude(work: Work, findings: Sequence[Finding]) -> None:
+def exclude(work: UnitOfWork, findings: Sequence[Finding]) -> None:
     session = work.session
     blocks = [session.record_of(finding.block).block for finding in findings]
-    echoes = echoes_among(work.loaded, blocks, session.messages_at(session.live))
-    work.run(orphans.exclude(findings, echoes))
+    copies = copies_among(work.opened, blocks, session.messages_at(session.live))
+    work.run(orphans.exclude(findings, copies))
 
 
-def _examine(loaded: Loaded, named: Sequence[str]) -> Verdicts:
-    findings, chosen = orphans.examine(loaded.session, named)
+def _examine(opened: OpenSession, named: Sequence[str]) -> Verdicts:
+    findings, chosen = orphans.examine(opened.session, named)
     if chosen:
-        integrity.check(loaded.db, loaded.session.id)  # a verdict is only as good as its evidence
+        integrity.check(opened.db, opened.session.id)  # a verdict is only as good as its evidence
     return findings, chosen
 
 
-def _exclude(work: Work, named: Sequence[str]) -> Verdicts:
+def _exclude(work: UnitOfWork, named: Sequence[str]) -> Verdicts:
     findings, chosen = orphans.examine(work.session, named)
     exclude(work, chosen)
     return findings, chosen

@@ -7,9 +7,9 @@ from pydantic import BaseModel
 
 from foldbook.domain.errors import InvalidInput
 from foldbook.domain.sync.alignment import shared_prefix
-from foldbook.domain.values import Draft
+from foldbook.domain.values import MessageFacts
 from foldbook.formats.dialects import Dialect
-from foldbook.formats.message import Parcel, read_at
+from foldbook.formats.message import ParsedMessage, read_at
 
 _BYTES_PER_TOKEN = 4
 _BYTES_PER_MESSAGE = 800
@@ -17,12 +17,12 @@ _NUMBERS = frozenset({int, float, bool})
 
 
 class History:
-    """A private copy of a history, with each message's draft."""
+    """A private copy of a history, with each message's facts."""
 
     def __init__(self) -> None:
         self.values: list[Any] = []
-        self.drafts: list[Draft] = []
-        self.marked: dict[int, Parcel] = {}  # summaries, and messages with cache hints
+        self.incoming: list[MessageFacts] = []
+        self.marked: dict[int, ParsedMessage] = {}  # summaries, and messages with cache hints
         self.revision = b""  # at which the conversation was equal to it
         self.tokens = 0
 
@@ -36,33 +36,33 @@ class Reading:
     """A new history, as the start of the last one and a tail."""
 
     def __init__(self, messages: list[Any], last: History, dialect: Dialect) -> None:
-        self.parcels: dict[int, Parcel] = {}  # those that had to be read
+        self.parsed_messages: dict[int, ParsedMessage] = {}  # those that had to be read
         self._messages = messages
         self._dialect = dialect
         self._last = last
         self._shared = self._shared_start()
         self._values: list[Any] = []
-        self._drafts: list[Draft] = []
+        self._facts: list[MessageFacts] = []
         self.marked = {index: p for index, p in last.marked.items() if index < self._shared}
         self._read_tail()
-        resent = last.drafts[self._shared :]
-        self.extends_last = len(resent) <= len(self._drafts) and all(
+        resent = last.incoming[self._shared :]
+        self.extends_last = len(resent) <= len(self._facts) and all(
             (old.fingerprint, old.host_id) == (new.fingerprint, new.host_id)
-            for old, new in zip(resent, self._drafts, strict=False)
+            for old, new in zip(resent, self._facts, strict=False)
         )
 
-    def parcel(self, index: int) -> Parcel:
-        if index not in self.parcels:
-            self.parcels[index] = read_message(index, self._messages[index], self._dialect)
-        return self.parcels[index]
+    def parsed(self, index: int) -> ParsedMessage:
+        if index not in self.parsed_messages:
+            self.parsed_messages[index] = read_message(index, self._messages[index], self._dialect)
+        return self.parsed_messages[index]
 
     def swap(self) -> History:
         """Turns the last history into the new one, or back, without copying their shared start."""
         last, shared = self._last, self._shared
         last.values[shared:], self._values = self._values, last.values[shared:]
-        last.drafts[shared:], self._drafts = self._drafts, last.drafts[shared:]
-        last.tokens += sum(d.tokens for d in last.drafts[shared:])
-        last.tokens -= sum(d.tokens for d in self._drafts)
+        last.incoming[shared:], self._facts = self._facts, last.incoming[shared:]
+        last.tokens += sum(d.tokens for d in last.incoming[shared:])
+        last.tokens -= sum(d.tokens for d in self._facts)
         last.marked, self.marked = self.marked, last.marked
         return last
 
@@ -79,19 +79,19 @@ class Reading:
         positions: dict[str | None, int] | None = None
         for index, message in enumerate(self._messages[cursor:], cursor):
             if cursor < len(last.values) and message == last.values[cursor]:
-                value, draft = last.values[cursor], last.drafts[cursor]
+                value, facts = last.values[cursor], last.incoming[cursor]
                 marked = last.marked.get(cursor)
                 cursor += 1
             else:
-                parcel = self.parcel(index)
-                value, draft = _with_exact_numbers(parcel.body.value()), parcel.draft
-                marked = parcel if parcel.summary_of or parcel.body.hints else None
+                parsed = self.parsed(index)
+                value, facts = _with_exact_numbers(parsed.body.value()), parsed.facts
+                marked = parsed if parsed.summary_of or parsed.body.hints else None
                 if positions is None:
-                    remaining = range(len(last.drafts) - 1, self._shared - 1, -1)
-                    positions = {last.drafts[position].body: position for position in remaining}
-                cursor = positions.get(draft.body, cursor - 1) + 1
+                    remaining = range(len(last.incoming) - 1, self._shared - 1, -1)
+                    positions = {last.incoming[position].body: position for position in remaining}
+                cursor = positions.get(facts.body, cursor - 1) + 1
             self._values.append(value)
-            self._drafts.append(draft)
+            self._facts.append(facts)
             if marked:
                 self.marked[index] = marked
 
@@ -118,7 +118,7 @@ def _with_exact_numbers(value: Any) -> Any:
     return value
 
 
-def read_message(index: int, message: object, dialect: Dialect) -> Parcel:
+def read_message(index: int, message: object, dialect: Dialect) -> ParsedMessage:
     return read_at(f"message {index + 1}", message, dialect)
 
 

@@ -2,24 +2,24 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from foldbook.app.commands.foreign_summaries import adopt_copies, hide_echoes
-from foldbook.app.commands.start import describe
+from foldbook.app.commands.foreign_summaries import adopt_copies, hide_summary_copies
+from foldbook.app.commands.start import configure
 from foldbook.app.commands.sync_cache import History, Reading, message_list, read_message
 from foldbook.app.view import View
 from foldbook.domain import messages as message_rules
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.errors import DialectMismatch
 from foldbook.domain.sync.history import Changes
 from foldbook.domain.sync.history import sync as sync_history
 from foldbook.domain.sync.restore import same_message
-from foldbook.domain.values import Block, Draft
+from foldbook.domain.values import Block, MessageFacts
 from foldbook.formats.body import Body
 from foldbook.formats.dialects import PLAIN, Dialect, named
 from foldbook.formats.fingerprint import fingerprint_of, strip_label
-from foldbook.formats.message import Parcel, TokenCounter, plain_text, read
+from foldbook.formats.message import ParsedMessage, TokenCounter, plain_text, read
 from foldbook.formats.summaries import is_copy
 from foldbook.store.repository import Repository
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 # The API allows four cache markers, of which the system prompt and the tools often take two.
 _FEWEST_HINTS, _MOST_HINTS = 2, 4
@@ -44,14 +44,16 @@ class Turns:
         self._may_start = may_start
 
     def append(self, messages: object, *, labels: bool, system: object) -> View:
-        parcels = [read_message(i, m, self.dialect) for i, m in enumerate(message_list(messages))]
+        parsed_messages = [
+            read_message(i, m, self.dialect) for i, m in enumerate(message_list(messages))
+        ]
 
-        def act(work: Work) -> Changes:
-            self._agree_on_dialect(work, enumerate(parcels))
-            drafts = [work.keep_message(parcel, self._counter) for parcel in parcels]
-            recorded = work.run(message_rules.append(work.session, drafts))
-            adopt_copies(work, parcels, recorded, self._counter)
-            hide_echoes(work, recorded)
+        def act(work: UnitOfWork) -> Changes:
+            self._agree_on_dialect(work, enumerate(parsed_messages))
+            incoming = [work.keep_message(parsed, self._counter) for parsed in parsed_messages]
+            recorded = work.run(message_rules.append(work.session, incoming))
+            adopt_copies(work, parsed_messages, recorded, self._counter)
+            hide_summary_copies(work, recorded)
             return Changes(recorded)
 
         return self._take(act, labels, system)
@@ -63,15 +65,15 @@ class Turns:
         history = history if isinstance(history, History) else History()
         revision = b""
 
-        def act(work: Work) -> Changes:
+        def act(work: UnitOfWork) -> Changes:
             nonlocal revision
-            vouched = reading.extends_last and history.revision == work.loaded.revision
+            vouched = reading.extends_last and history.revision == work.opened.revision
             changes = self._sync(work, reading, history, known if vouched else 0, replace)
-            revision = work.loaded.revision
+            revision = work.opened.revision
             return changes
 
         try:
-            known = len(history.drafts)
+            known = len(history.incoming)
             reading = Reading(message_list(messages), history, self.dialect)
             reading.swap()
             try:
@@ -84,98 +86,104 @@ class Turns:
         finally:
             self._repository.remember(self._id, slot, history)
 
-    def _take(self, act: Callable[[Work], Changes], labels: bool, system: object) -> View:
+    def _take(self, act: Callable[[UnitOfWork], Changes], labels: bool, system: object) -> View:
         instructions = None if system is None else Body.of(system)
 
-        def turn(work: Work) -> View:
+        def turn(work: UnitOfWork) -> View:
             changes = act(work)
             if instructions:
                 _set_system(work, instructions)
             work.finish()  # a resent secret is redacted here, before the view can show it
-            return View(work.loaded, work.session, labels=labels, changes=changes)
+            return View(work.opened, work.session, labels=labels, changes=changes)
 
         return self._repository.command(self._id, turn, may_start=self._may_start)
 
     def _sync(
-        self, work: Work, reading: Reading, history: History, known: int, replace: bool
+        self, work: UnitOfWork, reading: Reading, history: History, known: int, replace: bool
     ) -> Changes:
-        self._agree_on_dialect(work, reading.parcels.items())
-        kept: list[Parcel] = []
+        self._agree_on_dialect(work, reading.parsed_messages.items())
+        kept: list[ParsedMessage] = []
 
-        def keep(index: int, leaving: Collection[int]) -> Draft:
-            parcel = _unlabelled(work.session, reading.parcel(index), leaving)
-            kept.append(parcel)
-            return work.keep_message(parcel, self._counter)
+        def keep(index: int, leaving: Collection[int]) -> MessageFacts:
+            parsed = _unlabelled(work.session, reading.parsed(index), leaving)
+            kept.append(parsed)
+            return work.keep_message(parsed, self._counter)
 
         marked = history.marked.items()
         summaries = _own_summaries(work, history.marked)
         rule = sync_history(
-            work.session, history.drafts, keep, summaries=summaries, known=known, replace=replace
+            work.session, history.incoming, keep, summaries=summaries, known=known, replace=replace
         )
         changes = work.run(rule)
         adopt_copies(work, kept, changes.recorded, self._counter)
-        hide_echoes(work, changes.recorded + changes.restored)
-        if changes.recorded and (hints := sum(parcel.body.hints for _, parcel in marked)):
-            describe(work, cache_hints=min(_MOST_HINTS, max(_FEWEST_HINTS, hints)))
+        hide_summary_copies(work, changes.recorded + changes.restored)
+        if changes.recorded and (hints := sum(parsed.body.hints for _, parsed in marked)):
+            configure(work, cache_hints=min(_MOST_HINTS, max(_FEWEST_HINTS, hints)))
         return changes
 
-    def _agree_on_dialect(self, work: Work, parcels: Iterable[tuple[int, Parcel]]) -> None:
+    def _agree_on_dialect(
+        self, work: UnitOfWork, parsed_messages: Iterable[tuple[int, ParsedMessage]]
+    ) -> None:
         stored = work.session.profile.dialect
         dialect = self.dialect if self.dialect is not PLAIN else named(stored)
-        for index, parcel in parcels:
-            if parcel.dialect is not dialect and parcel.dialect is not PLAIN:
+        for index, parsed in parsed_messages:
+            if parsed.dialect is not dialect and parsed.dialect is not PLAIN:
                 if dialect is not PLAIN:
-                    found, subject = parcel.dialect.name, f"message {index + 1}"
+                    found, subject = parsed.dialect.name, f"message {index + 1}"
                     raise DialectMismatch(self._id, dialect.name, found, subject)
-                dialect = parcel.dialect
+                dialect = parsed.dialect
         name = None if dialect is PLAIN else dialect.name
         if name != stored or not work.session.version:
-            describe(work, dialect=name)
+            configure(work, dialect=name)
         if stored:
             self.dialect = dialect
 
 
-def _unlabelled(session: Session, parcel: Parcel, leaving: Collection[int]) -> Parcel:
+def _unlabelled(
+    session: SessionAggregate, parsed: ParsedMessage, leaving: Collection[int]
+) -> ParsedMessage:
     """Takes off a label that we put on. One that a model or a person wrote is their text."""
 
     def is_ours(ref: int) -> bool:
         if ref in leaving:  # this is its edit
             return True
-        number = session.archive.number_of(ref)
-        labelled = session.archive.messages([number] if number else [])
-        return any(same_message(session, message, parcel.draft) for message in labelled)
+        number = session.index.number_of(ref)
+        labelled = session.index.messages([number] if number else [])
+        return any(same_message(session, message, parsed.facts) for message in labelled)
 
-    if b"[ref:m" in parcel.body.raw and strip_label(value := parcel.body.value(), is_ours):
-        return read(value, parcel.dialect)
-    return parcel
+    if b"[ref:m" in parsed.body.raw and strip_label(value := parsed.body.value(), is_ours):
+        return read(value, parsed.dialect)
+    return parsed
 
 
-def _set_system(work: Work, system: Body) -> None:
+def _set_system(work: UnitOfWork, system: Body) -> None:
     # A host that stores what we gave it sends back the redacted form.
     current = work.session.profile.system or ""
     if system.digest not in (current, work.session.redactions.get(current)):
-        describe(work, system=work.keep(system, fingerprint_of(system.value())))
+        configure(work, system=work.keep(system, fingerprint_of(system.value())))
 
 
-def _own_summaries(work: Work, parcels: Mapping[int, Parcel]) -> dict[int, Block]:
+def _own_summaries(
+    work: UnitOfWork, parsed_messages: Mapping[int, ParsedMessage]
+) -> dict[int, Block]:
     """The positions that hold the session's own summaries. A second copy is a quotation."""
     first_copies: dict[str, tuple[int, Block]] = {}
-    for index in sorted(parcels):
-        if block := _own_summary(work, parcels[index]):
+    for index in sorted(parsed_messages):
+        if block := _own_summary(work, parsed_messages[index]):
             first_copies.setdefault(block.id, (index, block))
     return dict(first_copies.values())
 
 
-def _own_summary(work: Work, parcel: Parcel) -> Block | None:
+def _own_summary(work: UnitOfWork, parsed: ParsedMessage) -> Block | None:
     """The block, in whatever state, if this is the summary that the view showed for it."""
     session = work.session
-    record = session.archive.block(parcel.summary_of) if parcel.summary_of else None
+    record = session.index.block(parsed.summary_of) if parsed.summary_of else None
     if not record or not record.block.summary:
         return None
-    if parcel.draft.role == "assistant" and record.block.role != "assistant":
+    if parsed.facts.role == "assistant" and record.block.role != "assistant":
         return None  # a reply that quotes it
-    ours, theirs = record.block.summary.fingerprint, parcel.draft.fingerprint
+    ours, theirs = record.block.summary.fingerprint, parsed.facts.fingerprint
     if session.identity(ours) == session.identity(theirs):
         return record.block
-    text = plain_text(parcel.body.value(), parcel.dialect)  # a host may trim white space
-    return record.block if is_copy(text, *work.loaded.texts_of([record.block])) else None
+    text = plain_text(parsed.body.value(), parsed.dialect)  # a host may trim white space
+    return record.block if is_copy(text, *work.opened.texts_of([record.block])) else None

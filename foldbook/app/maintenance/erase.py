@@ -14,9 +14,9 @@ from foldbook.formats.scrubbing import MARK
 from foldbook.formats.summaries import summary_text, without_heading
 from foldbook.store import holdings, log, mapper, redactions
 from foldbook.store.database import SESSION_FAULTS, Database
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 _WORTH_A_SEARCH = range(16, 4096)  # characters: a shorter text is part of too many others
 
@@ -33,10 +33,10 @@ def erase(
         holders = _holders(repository, _fingerprint(target), report)
         family = _descendants(session_id, holders | {session_id: origin})
         erased: set[Digest] = set()
-        for loaded in family:
-            items = _copies(loaded, origin, target)
-            erased |= _erase(repository, loaded, items, report, reason)
-        same = [place for loaded in holders.values() for place in _twins(loaded, target)]
+        for opened in family:
+            items = _copies(opened, origin, target)
+            erased |= _erase(repository, opened, items, report, reason)
+        same = [place for opened in holders.values() for place in _twins(opened, target)]
         found = set(report.found)
         report.elsewhere = [p for p in dict.fromkeys(same + quoted_in) if p not in found]
         report.bodies = len(erased)
@@ -50,29 +50,29 @@ def erase(
 
 def _erase(
     repository: Repository,
-    loaded: Loaded,
+    opened: OpenSession,
     items: list[Item],
     report: RedactReport,
     reason: str | None,
 ) -> set[Digest]:
     """Gives the bodies that these items showed until now."""
-    session = loaded.session
+    session = opened.session
     erasures: dict[Owner, Erasure] = {}
     blanks: list[Body] = []
     for item in items:
         if owner_of(item) not in session.erasures:
-            erasures[owner_of(item)], bodies = _blank_form(loaded, item)
+            erasures[owner_of(item)], bodies = _blank_form(opened, item)
             blanks += bodies
     names = dict.fromkeys(name_of(item) for item in items if owner_of(item) in erasures)
     report.found += [Occurrence(session.id, name) for name in names]
     replaced = {old: new for erasure in erasures.values() for old, new in erasure.bodies.items()}
     # An import takes the first prompt for its title.
-    if titles := {old: new for old, new in replaced.items() if old in _titles(loaded)}:
+    if titles := {old: new for old, new in replaced.items() if old in _titles(opened)}:
         earlier = session.erasures["title"].bodies if "title" in session.erasures else {}
         erasures["title"] = Erasure(bodies=earlier | titles)
     shown = {session.redactions.get(digest, digest) for digest in replaced}
     if not report.dry_run:
-        work = Work(loaded, repository.clock(), repository.actor, reason)
+        work = UnitOfWork(opened, repository.clock(), repository.actor, reason)
         for blank in blanks:
             work.keep(blank)
         work.run(redaction.erase(session, erasures))
@@ -80,11 +80,11 @@ def _erase(
     return shown
 
 
-def _blank_form(loaded: Loaded, item: Item) -> tuple[Erasure, list[Body]]:
+def _blank_form(opened: OpenSession, item: Item) -> tuple[Erasure, list[Body]]:
     if isinstance(item, Message):
-        erasure, blank = redactions.blank_form(item, loaded.bodies_of([item])[0], loaded.dialect)
+        erasure, blank = redactions.blank_form(item, opened.bodies_of([item])[0], opened.dialect)
         return erasure, [blank]
-    summary = Body.of(loaded.dialect.user_message(summary_text(item.id, MARK)))
+    summary = Body.of(opened.dialect.user_message(summary_text(item.id, MARK)))
     blanks = {item.body: summary, item.topic: Body.of(MARK), item.kept_text: Body.of(MARK)}
     erasure = Erasure(
         bodies={old: new.digest for old, new in blanks.items() if old},
@@ -94,7 +94,9 @@ def _blank_form(loaded: Loaded, item: Item) -> tuple[Erasure, list[Body]]:
     return erasure, [new for old, new in blanks.items() if old]
 
 
-def _holders(repository: Repository, fingerprint: str, report: RedactReport) -> dict[str, Loaded]:
+def _holders(
+    repository: Repository, fingerprint: str, report: RedactReport
+) -> dict[str, OpenSession]:
     """The sessions in which anything says the same."""
     holders = {}
     for session_id in log.session_ids(repository.db) if fingerprint else ():
@@ -110,30 +112,30 @@ def _mentions(db: Database, session_id: str, text: str) -> bool:
     return any(text in mapper.strings_in(state) for _, state in log.states(db, session_id))
 
 
-def _descendants(session_id: str, holders: dict[str, Loaded]) -> list[Loaded]:
+def _descendants(session_id: str, holders: dict[str, OpenSession]) -> list[OpenSession]:
     """The session, and then those that were forked from it, however indirectly."""
-    parents = {name: _parents(loaded) for name, loaded in holders.items()}
+    parents = {name: _parents(opened) for name, opened in holders.items()}
     family = [session_id]
     for ancestor in family:
         family += [name for name in holders if ancestor in parents[name] and name not in family]
     return [holders[name] for name in family]
 
 
-def _parents(loaded: Loaded) -> set[str | None]:
+def _parents(opened: OpenSession) -> set[str | None]:
     """A fork's log has its parent's own fork event too, so a removed parent breaks no line."""
-    logged = (stamped.event for stamped in loaded.archive.events())
+    logged = (stamped.event for stamped in opened.index.events())
     forked_from = {event.parent for event in logged if isinstance(event, events.SessionForked)}
-    return {*forked_from, loaded.session.profile.parent}
+    return {*forked_from, opened.session.profile.parent}
 
 
-def _copies(loaded: Loaded, origin: Loaded, target: Item) -> list[Item]:
+def _copies(opened: OpenSession, origin: OpenSession, target: Item) -> list[Item]:
     """The occurrence as this session has it, in every form that it has had under its ref."""
-    inherited = _items(loaded, inherited_only=loaded is not origin)
+    inherited = _items(opened, inherited_only=opened is not origin)
     if isinstance(target, Block):
         return [b for b in inherited if isinstance(b, Block) and _is_same_block(b, target)]
     copies = [m for m in inherited if isinstance(m, Message) and m[:2] == target[:2]]
     copies = [m for m in copies if m.body == target.body]
-    messages = loaded.session.all_messages()
+    messages = opened.session.all_messages()
     if target.host_id:  # an imported fork is known by its host's ids
         copies += [m for m in messages if (m.host_id, m.body) == (target.host_id, target.body)]
     forms = {(message.place, message.ref) for message in copies}
@@ -146,10 +148,10 @@ def _is_same_block(block: Block, target: Block) -> bool:
     return (block.id, block.origin, block.body) == (target.id, target.origin, target.body)
 
 
-def _items(loaded: Loaded, *, inherited_only: bool = False) -> list[Item]:
+def _items(opened: OpenSession, *, inherited_only: bool = False) -> list[Item]:
     items: list[Item] = []
     inherited = 0
-    for stamped in loaded.archive.events():
+    for stamped in opened.index.events():
         match event := stamped.event:
             case events.MessagesRecorded():
                 items += event.messages
@@ -160,11 +162,11 @@ def _items(loaded: Loaded, *, inherited_only: bool = False) -> list[Item]:
     return items[:inherited] if inherited_only else items
 
 
-def _twins(loaded: Loaded, target: Item) -> Iterator[Occurrence]:
-    for item in _items(loaded):
-        is_erased = owner_of(item) in loaded.session.erasures
+def _twins(opened: OpenSession, target: Item) -> Iterator[Occurrence]:
+    for item in _items(opened):
+        is_erased = owner_of(item) in opened.session.erasures
         if _fingerprint(item) == _fingerprint(target) and not is_erased:
-            yield Occurrence(loaded.session.id, name_of(item))
+            yield Occurrence(opened.session.id, name_of(item))
 
 
 def _quotations(repository: Repository, session_id: str, ref: str) -> list[Occurrence]:
@@ -177,8 +179,8 @@ def _quotations(repository: Repository, session_id: str, ref: str) -> list[Occur
     return [Occurrence(hit.session, hit.ref) for hit in hits]
 
 
-def _titles(loaded: Loaded) -> set[Digest | None]:
-    named = (pair for stamped in loaded.archive.events() for pair in stamped.event.bodies())
+def _titles(opened: OpenSession) -> set[Digest | None]:
+    named = (pair for stamped in opened.index.events() for pair in stamped.event.bodies())
     return {digest for owner, digest in named if owner == "title"}
 
 

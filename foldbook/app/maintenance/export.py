@@ -12,7 +12,7 @@ from foldbook.domain.values import Digest
 from foldbook.formats import files
 from foldbook.store import integrity, log, mapper, schema
 from foldbook.store.database import SESSION_FAULTS, Database
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 
 _EVENTS_PER_READ = 32
 
@@ -24,13 +24,13 @@ def export(db: Database, named: Sequence[str], out: IO[str], progress: Progress)
         _write(out, type="foldbook-export", format=schema.FORMAT)
         for name in tracked(progress, "Exporting", named or log.session_ids(db)):
             try:
-                loaded = integrity.check(db, name).loaded
+                opened = integrity.check(db, name).opened
             except SESSION_FAULTS as error:
                 report.errors.append(Problem.of(name, error))
                 continue
-            head = Head(name, loaded.session.version, loaded.head.hex())
+            head = Head(name, opened.session.version, opened.head.hex())
             _write(out, type="session", **vars(head))
-            _write_session(out, loaded)
+            _write_session(out, opened)
             report.sessions.append(head)
         _write(out, type="end", sessions=len(report.sessions))
     report.ok = not report.errors
@@ -56,16 +56,16 @@ def export_to_file(
     return report
 
 
-def _write_session(out: IO[str], loaded: Loaded) -> None:
+def _write_session(out: IO[str], opened: OpenSession) -> None:
     done: set[Digest] = set()
-    remaining = log.stored_events(loaded.db, loaded.session.id)
+    remaining = log.stored_events(opened.db, opened.session.id)
     while page := list(islice(remaining, _EVENTS_PER_READ)):
         named = (pair for stored in page for pair in mapper.decode(stored).event.bodies())
-        needed = {loaded.session.shown_body(owner, digest) for owner, digest in named if digest}
+        needed = {opened.session.shown_body(owner, digest) for owner, digest in named if digest}
         new = list(needed - done)
         done |= needed
         # The JSON travels as a string, because the hashes cover its exact bytes.
-        for body in sorted(loaded.read(new), key=lambda body: body.digest):
+        for body in sorted(opened.read(new), key=lambda body: body.digest):
             _write(out, type="body", digest=body.digest, json=body.raw.decode())
         for stored in page:
             _write(

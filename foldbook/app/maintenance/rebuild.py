@@ -30,7 +30,7 @@ def rebuild(
                     integrity.quarantine(db, name, error)
                 continue
         report.sessions += 1
-        report.events += replayed.loaded.session.version
+        report.events += replayed.opened.session.version
         report.drift += [Drift(name, projection) for projection in drifted]
     return report
 

@@ -17,7 +17,7 @@ from foldbook.store import bodies, holdings, log, mapper, redactions
 from foldbook.store.database import SESSION_FAULTS, Database
 from foldbook.store.redactions import Swap
 from foldbook.store.repository import Repository
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 _SHORTEST_SECRET = 4
 
@@ -136,16 +136,16 @@ def _apply(
         if not held:
             continue
         try:
-            loaded = repository.load(session_id)
-            owners = {owner: d for owner, d in holdings.shown_bodies(loaded) if d in held}
-            names = dict.fromkeys(name_of_owner(loaded.session, owner) for owner in owners)
+            opened = repository.load(session_id)
+            owners = {owner: d for owner, d in holdings.shown_bodies(opened) if d in held}
+            names = dict.fromkeys(name_of_owner(opened.session, owner) for owner in owners)
             report.found += [Occurrence(session_id, name) for name in names]
             if fix and owners:
                 swaps = [plan.swaps[digest] for digest in sorted(held)]
-                work = Work(loaded, repository.clock(), repository.actor, reason)
+                work = UnitOfWork(opened, repository.clock(), repository.actor, reason)
                 for swap in swaps:
                     work.keep(swap.new)
-                work.run(redactions.record(loaded.session, swaps, found))
+                work.run(redactions.record(opened.session, swaps, found))
                 work.finish()
         except SESSION_FAULTS as error:
             # A leak is worse than more damage, so its bodies are erased all the same.

@@ -47,7 +47,7 @@ def verify(
 def _verify(db: Database, name: str, kept: bytes | None) -> Head:
     seen: set[bool] = set()
     replayed = integrity.check(db, name, lambda stamped: seen.add(stamped.hash == kept))
-    version = replayed.loaded.session.version
+    version = replayed.opened.session.version
     if kept and not version:
         raise UnknownSession(name)
     if drifted := replayed.drift():
@@ -59,7 +59,7 @@ def _verify(db: Database, name: str, kept: bytes | None) -> Head:
             f"no event of session {name} has the hash {kept.hex()[:12]}…. "
             "If that hash is right, the session was rewritten or shortened."
         )
-    return Head(name, version, replayed.loaded.head.hex())
+    return Head(name, version, replayed.opened.head.hex())
 
 
 def _as_hash(head: object) -> bytes:

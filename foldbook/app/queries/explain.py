@@ -11,28 +11,28 @@ from foldbook.domain.events import Event
 from foldbook.domain.positions import runs
 from foldbook.domain.refs import look_up, name_of
 from foldbook.domain.values import Block, Item, Message, owner_of
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
 
 
 def explain(repository: Repository, session_id: str, ref: str) -> Explanation:
-    def describe(loaded: Loaded) -> tuple[Explanation, Callable[[Event], bool]]:
-        session = loaded.session
+    def describe(opened: OpenSession) -> tuple[Explanation, Callable[[Event], bool]]:
+        session = opened.session
         item = look_up(session, ref)
         explanation = Explanation(name_of(item), None, None, [], None, [])
         if isinstance(item, Block):
-            explanation.block = block_info(loaded, item, session.record_of(item.id).state)
-            explanation.originals = message_infos(loaded, covered_messages(session, item))
+            explanation.block = block_info(opened, item, session.record_of(item.id).state)
+            explanation.originals = message_infos(opened, covered_messages(session, item))
             if not item.hides or any(m.status == "absent" for m in explanation.originals):
-                explanation.kept_text = loaded.kept_text_of(item)
+                explanation.kept_text = opened.kept_text_of(item)
             (finding,) = orphans.judge(session, [item])
             if finding.verdict != "native":
                 swept = item.id in session.excluded
                 explanation.verdict = SweepFinding(session.id, **dict(finding), selected=swept)
             blocks = {item.id}
         else:
-            (explanation.message,) = message_infos(loaded, [item])
-            records = session.archive.blocks()
+            (explanation.message,) = message_infos(opened, [item])
+            records = session.index.blocks()
             blocks = {r.block.id for r in records if runs.contains(r.block.covers, item.place)}
         return explanation, lambda event: _concerns(event, item, blocks)
 
@@ -50,18 +50,22 @@ def _concerns(event: Event, item: Item, blocks: set[str]) -> bool:
         case events.MessagesRetired() | events.MessagesPinned() | events.MessagesUnpinned():
             return runs.contains(event.places, place)
         case events.MessagesRestored():
-            return runs.contains(event.places, place) or place in event.holders
+            return runs.contains(event.places, place) or place in event.current_message_at
         case events.BlockCommitted():
             return not blocks.isdisjoint((event.block.id, *event.block.children))
         case events.BlockDeactivated():
             return not blocks.isdisjoint((event.block_id, *(b.id for b in event.returns)))
         case events.BlockReactivated():
             return not blocks.isdisjoint((event.block.id, *event.absorbs))
-        case events.OrphansExcluded() | events.EchoesHidden():
+        case events.OrphansExcluded() | events.SummaryCopiesHidden():
             # Whatever hides it as a copy concerns it from here on.
-            blocks.update(b for b, places in event.echoes.items() if runs.contains(places, place))
+            blocks.update(
+                b for b, places in event.summary_copies.items() if runs.contains(places, place)
+            )
             swept = event.findings if isinstance(event, events.OrphansExcluded) else ()
-            return not blocks.isdisjoint((*event.echoes, *(finding.block for finding in swept)))
+            return not blocks.isdisjoint(
+                (*event.summary_copies, *(finding.block for finding in swept))
+            )
         case events.OrphansRestored():
             return not blocks.isdisjoint(event.block_ids)
         case events.BodiesRedacted():

@@ -7,7 +7,7 @@ from functools import partial
 from foldbook.app.queries.describe import speaker
 from foldbook.domain.refs import name_of
 from foldbook.domain.values import Item
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
 
 _ITEMS_PER_READ = 512
@@ -15,9 +15,9 @@ _BACKTICKS = re.compile("```+")
 
 
 def transcript(repository: Repository, session_id: str, *, full: bool) -> Iterator[str]:
-    def outline(loaded: Loaded) -> tuple[str, list[Item]]:
-        session = loaded.session
-        heading = f"# {_escaped(loaded.title or session_id)}\n\n"
+    def outline(opened: OpenSession) -> tuple[str, list[Item]]:
+        session = opened.session
+        heading = f"# {_escaped(opened.title or session_id)}\n\n"
         heading += f"Session {_escaped(session_id)}, version {session.version}, "
         if not full:
             return f"{heading}as the model sees it.\n", session.view.copy()
@@ -32,9 +32,9 @@ def transcript(repository: Repository, session_id: str, *, full: bool) -> Iterat
         yield repository.query(session_id, partial(_sections, batch))
 
 
-def _sections(items: list[Item], loaded: Loaded) -> str:
+def _sections(items: list[Item], opened: OpenSession) -> str:
     sections = []
-    for item, text in zip(items, loaded.texts_of(items), strict=True):
+    for item, text in zip(items, opened.texts_of(items), strict=True):
         # Fenced, so that nothing in a conversation is read as markup or loads an image.
         fence = "`" * (1 + max(map(len, _BACKTICKS.findall(text)), default=2))
         sections.append(

@@ -7,7 +7,7 @@ from foldbook.domain.continuity import Continuity
 from foldbook.domain.errors import Refused
 from foldbook.domain.refs import look_up, name_of, parse
 from foldbook.domain.values import Block, Item, Message
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
 
 
@@ -17,9 +17,9 @@ def find(repository: Repository, session_id: str, text: str) -> list[Hit]:
     return [hit for hit in found if hit.status in ("folded", "retired")]
 
 
-def originals(loaded: Loaded, ref: str) -> list[MessageInfo | BlockInfo | str]:
+def originals(opened: OpenSession, ref: str) -> list[MessageInfo | BlockInfo | str]:
     """A message, what a block directly stands for, or else the text that its source kept."""
-    session = loaded.session
+    session = opened.session
     name = parse(ref)
     item = session.record_of(name).block if isinstance(name, str) else look_up(session, ref)
     if name_of(item) in session.excluded:
@@ -28,22 +28,22 @@ def originals(loaded: Loaded, ref: str) -> list[MessageInfo | BlockInfo | str]:
     if not continuity.may_recall(item):
         raise Refused(f"{name_of(item)} is no longer part of this conversation.")
     if isinstance(item, Message):
-        return [*describe.message_infos(loaded, [item] if item.body else [])]
+        return [*describe.message_infos(opened, [item] if item.body else [])]
     members = [m for m in describe.members_of(session, item) if m.body]
     if members := list(filter(continuity.may_recall, members)):
-        return [*describe.infos(loaded, members)]
-    kept_text = loaded.kept_text_of(item)
-    return [kept_text] if kept_text and _may_be_our_own(loaded, item) else []
+        return [*describe.infos(opened, members)]
+    kept_text = opened.kept_text_of(item)
+    return [kept_text] if kept_text and _may_be_our_own(opened, item) else []
 
 
-def _recallable(loaded: Loaded, items: list[Item]) -> list[bool]:
-    continuity = Continuity(loaded.session)
+def _recallable(opened: OpenSession, items: list[Item]) -> list[bool]:
+    continuity = Continuity(opened.session)
     return [
-        continuity.may_recall(item) and (isinstance(item, Message) or _may_be_our_own(loaded, item))
+        continuity.may_recall(item) and (isinstance(item, Message) or _may_be_our_own(opened, item))
         for item in items
     ]
 
 
-def _may_be_our_own(loaded: Loaded, block: Block) -> bool:
-    (finding,) = orphans.judge(loaded.session, [block])
-    return finding.verdict in ("native", "unprovable") or block.vouched
+def _may_be_our_own(opened: OpenSession, block: Block) -> bool:
+    (finding,) = orphans.judge(opened.session, [block])
+    return finding.verdict in ("native", "unprovable") or block.ids_match_legacy_scheme

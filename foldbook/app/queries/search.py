@@ -21,11 +21,11 @@ from foldbook.formats.escapes import ESCAPED_LETTER
 from foldbook.formats.message import plain_text
 from foldbook.store import bodies, log, mapper
 from foldbook.store.database import SESSION_FAULTS, Database
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
 
 Finder = Callable[[str], tuple[int, int] | None]
-Filter = Callable[[Loaded, list[Message | Block]], list[bool]]  # which of the matches to give
+Filter = Callable[[OpenSession, list[Message | Block]], list[bool]]  # which of the matches to give
 
 _CONTEXT = 48
 _ITEMS_PER_READ = 1024
@@ -128,28 +128,28 @@ def _hits(
     find: Finder,
     room: int | None,
     only: Filter | None,
-    loaded: Loaded,
+    opened: OpenSession,
 ) -> list[Hit]:
-    session = loaded.session
+    session = opened.session
     blanks = (new for erasure in session.erasures.values() for new in erasure.bodies.values())
     stand_ins = {*session.redactions.values(), *blanks}
     if stand_ins and (candidates is None or not stand_ins.isdisjoint(candidates)):
         versions = list(range(1, session.version + 1))  # the events name the erased bodies
     found: list[tuple[Message | Block, str]] = []
-    for batch in _items(loaded, versions):
+    for batch in _items(opened, versions):
         texts = [(item, item.body) for item in batch]
         texts += [(item, item.kept_text) for item in batch if isinstance(item, Block)]
         sought = [(item, session.shown_body(owner_of(item), d)) for item, d in texts if d]
         digests = {digest for _, digest in sought if candidates is None or digest in candidates}
         snippets = {
-            b.digest: _snippet(b.raw, loaded.dialect, find) for b in loaded.read(list(digests))
+            b.digest: _snippet(b.raw, opened.dialect, find) for b in opened.read(list(digests))
         }
         found += [(item, snippet) for item, digest in sought if (snippet := snippets.get(digest))]
         if room is not None and len(found) >= room:
             del found[room:]
             break
     if only and found:
-        found = list(compress(found, only(loaded, [item for item, _ in found])))
+        found = list(compress(found, only(opened, [item for item, _ in found])))
     infos = iter(ref_infos(session, [item for item, _ in found if isinstance(item, Message)]))
     hits = []
     for item, snippet in found:
@@ -157,14 +157,14 @@ def _hits(
             info = next(infos)
             status, block_id = str(info.status), info.block
         else:
-            status, block_id = _block_status(loaded, item)
+            status, block_id = _block_status(opened, item)
         hits.append(Hit(session.id, name_of(item), status, block_id, speaker(item), snippet))
     return hits
 
 
-def _items(loaded: Loaded, versions: list[int]) -> Iterator[list[Message | Block]]:
+def _items(opened: OpenSession, versions: list[int]) -> Iterator[list[Message | Block]]:
     batch: list[Message | Block] = []
-    for stamped in log.events_at(loaded.db, loaded.session.id, versions):
+    for stamped in log.events_at(opened.db, opened.session.id, versions):
         if isinstance(stamped.event, MessagesRecorded):
             batch += stamped.event.messages
         elif isinstance(stamped.event, BlockCommitted):
@@ -175,16 +175,16 @@ def _items(loaded: Loaded, versions: list[int]) -> Iterator[list[Message | Block
     yield batch
 
 
-def _block_status(loaded: Loaded, block: Block) -> tuple[str, str | None]:
-    session = loaded.session
+def _block_status(opened: OpenSession, block: Block) -> tuple[str, str | None]:
+    session = opened.session
     if block.id in session.excluded:
         return "excluded", None
     if block.id in session.blocks:
         return "live", None
-    record = session.archive.block(block.id)
-    hider = session.hider(block.covers[-1][1]) if block.covers else None
+    record = session.index.block(block.id)
+    covering = session.covering_block(block.covers[-1][1]) if block.covers else None
     if record and record.state == "distilled":
-        return "folded", hider.id if hider else None
+        return "folded", covering.id if covering else None
     return "inactive", None
 
 

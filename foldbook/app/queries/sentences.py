@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from foldbook.app.queries.describe import speaker
 from foldbook.domain import events
-from foldbook.domain.aggregate import Session
+from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.layout import hidden_by
 from foldbook.domain.positions.runs import Runs
@@ -12,7 +12,7 @@ from foldbook.domain.refs import name_of, name_of_owner, spell
 from foldbook.domain.values import LEFT_BEHIND, Block, Item, Message, Profile
 from foldbook.formats.message import opening
 from foldbook.formats.summaries import without_heading
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 
 _QUOTE_LENGTH = 72
 _RETIRED = {
@@ -33,31 +33,35 @@ _DEACTIVATED = {
 }
 
 
-def sentence(loaded: Loaded, session: Session, event: events.Event, before: Profile) -> str:
-    """`session` has just applied `event`, and `loaded` is the same session today."""
-    text = _plain_sentence(loaded, session, event, before)
+def sentence(
+    opened: OpenSession, session: SessionAggregate, event: events.Event, before: Profile
+) -> str:
+    """`session` has just applied `event`, and `opened` is the same session today."""
+    text = _plain_sentence(opened, session, event, before)
     return f"{text} (undoes version {event.undoes})" if event.undoes else text
 
 
-def _plain_sentence(loaded: Loaded, session: Session, event: events.Event, before: Profile) -> str:
+def _plain_sentence(
+    opened: OpenSession, session: SessionAggregate, event: events.Event, before: Profile
+) -> str:
     def at(places: Runs) -> str:
         return _listed(session.messages_at(session.order.arrange(places)))
 
     match event:
         case events.MessagesRecorded():
-            return _recorded(loaded, event.messages)
+            return _recorded(opened, event.messages)
         case events.MessagesRetired():
             return _RETIRED[event.cause].format(at(event.places))
         case events.MessagesRestored():
-            return f"Restored {at(runs.union(event.places, runs.of(event.holders)))}"
+            return f"Restored {at(runs.union(event.places, runs.of(event.current_message_at)))}"
         case events.MessagesPinned():
             return f"Pinned {at(event.places)}"
         case events.MessagesUnpinned():
             return f"Unpinned {at(event.places)}"
         case events.BlockCommitted(block=block):
-            children = loaded.session.children_of(block)
+            children = opened.session.children_of(block)
             beside = runs.difference(block.covers, hidden_by(children))
-            return _committed(loaded, block, [*block.children, *[at(beside)] * bool(beside)])
+            return _committed(opened, block, [*block.children, *[at(beside)] * bool(beside)])
         case events.BlockDeactivated():
             back = ", ".join(block.id for block in event.returns)
             text = f"Deactivated {event.block_id}{_DEACTIVATED[event.cause]}"
@@ -68,8 +72,10 @@ def _plain_sentence(loaded: Loaded, session: Session, event: events.Event, befor
             return "Swept " + "; ".join(
                 f"{f.block}, {f.verdict}: {f.reason}" for f in event.findings
             )
-        case events.EchoesHidden():
-            return "; ".join(f"Hid {at(p)}, a copy of swept {b}" for b, p in event.echoes.items())
+        case events.SummaryCopiesHidden():
+            return "; ".join(
+                f"Hid {at(p)}, a copy of swept {b}" for b, p in event.summary_copies.items()
+            )
         case events.OrphansRestored():
             return f"Unswept {', '.join(event.block_ids)}"
         case events.BodiesRedacted():
@@ -91,21 +97,21 @@ def _plain_sentence(loaded: Loaded, session: Session, event: events.Event, befor
     return event.topic
 
 
-def _recorded(loaded: Loaded, messages: Sequence[Message]) -> str:
+def _recorded(opened: OpenSession, messages: Sequence[Message]) -> str:
     stored = [message for message in messages if message.body]
     if all(message.role == LEFT_BEHIND for message in messages):
         return f"Passed over {_listed(messages)}, which the fork leaves behind"
     if not stored:
         return f"Noted {_listed(messages)}, whose text the source did not keep"
     if all(message.replaces for message in stored):
-        originals = loaded.archive.messages([message.replaces for message in stored])
-        return f"Replaced {_listed(originals)} with {_listed(stored)}: {_quote(loaded, stored[0])}"
+        originals = opened.index.messages([message.replaces for message in stored])
+        return f"Replaced {_listed(originals)} with {_listed(stored)}: {_quote(opened, stored[0])}"
     first = next((m for m in stored if m.role == "user" and not m.answers), stored[0])
-    return f"{_listed(stored)} {speaker(first)}: {_quote(loaded, first)}"
+    return f"{_listed(stored)} {speaker(first)}: {_quote(opened, first)}"
 
 
-def _committed(loaded: Loaded, block: Block, covered: list[str]) -> str:
-    summary = _quote(loaded, block) if block.summary else "its summary was not kept"
+def _committed(opened: OpenSession, block: Block, covered: list[str]) -> str:
+    summary = _quote(opened, block) if block.summary else "its summary was not kept"
     if block.adopted:
         return f"Took in {block.id} from session {block.origin}: {summary}"
     if not block.hides or not covered:
@@ -114,8 +120,8 @@ def _committed(loaded: Loaded, block: Block, covered: list[str]) -> str:
     return f"Folded {', '.join(covered)} into {block.id}{tier}: {summary}"
 
 
-def _quote(loaded: Loaded, item: Item) -> str:
-    (text,) = loaded.texts_of([item])
+def _quote(opened: OpenSession, item: Item) -> str:
+    (text,) = opened.texts_of([item])
     return opening(without_heading(text) if isinstance(item, Block) else text, _QUOTE_LENGTH)
 
 

@@ -15,7 +15,7 @@ from foldbook.domain.events import EVENT_TYPES, Event
 from foldbook.domain.refs import name_of
 from foldbook.domain.values import Block, Item
 from foldbook.store import log
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
 
 _VERSIONS_PER_READ = 512
@@ -102,19 +102,19 @@ def moves(
     return pages()
 
 
-def steps_since(loaded: Loaded, version: int) -> list[Step]:
-    return [move.step for move in _walk(version, loaded.session.version, bool, loaded)]
+def steps_since(opened: OpenSession, version: int) -> list[Step]:
+    return [move.step for move in _walk(version, opened.session.version, bool, opened)]
 
 
-def diff(loaded: Loaded, start: When, end: When | None) -> Diff:
+def diff(opened: OpenSession, start: When, end: When | None) -> Diff:
     checked("the start of a diff", start, When, "a version or a datetime")
-    old, new = loaded.as_of(start), loaded.as_of(end)
+    old, new = opened.as_of(start), opened.as_of(end)
     added, removed = _difference(old.view, new.view)
     return Diff(
         old.version,
         new.version,
-        entries_of(loaded, [item for _, item in added]),
-        entries_of(loaded, removed),
+        entries_of(opened, [item for _, item in added]),
+        entries_of(opened, removed),
         new.tokens - old.tokens,
     )
 
@@ -124,8 +124,8 @@ def key_of(item: Item) -> int | str:
     return f"{item.id} {item.body}" if isinstance(item, Block) else item.number
 
 
-def _walk(after: int, upto: int, wanted: Callable[[Event], bool], now: Loaded) -> list[Move]:
-    past = Loaded(now.db, now.session.id, now.archive).advance(after)
+def _walk(after: int, upto: int, wanted: Callable[[Event], bool], now: OpenSession) -> list[Move]:
+    past = OpenSession(now.db, now.session.id, now.index).advance(after)
     page = list(log.events(now.db, now.session.id, after, upto, past.head))
     quoted = [s.event for s in page if isinstance(s.event, events.MessagesRecorded)]
     now.bodies_of(event.messages[0] for event in quoted if wanted(event))  # in one query

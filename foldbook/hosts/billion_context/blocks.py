@@ -10,7 +10,7 @@ from foldbook.domain.positions import runs
 from foldbook.domain.refs import parse
 from foldbook.domain.values import TOP_TIER, Block
 from foldbook.formats.dialects.base import Json, text_of
-from foldbook.hosts.billion_context.match import Slot
+from foldbook.hosts.billion_context.match import SourceMessage
 from foldbook.hosts.billion_context.saved import (
     SUMMARY_ROW,
     SavedSession,
@@ -18,7 +18,7 @@ from foldbook.hosts.billion_context.saved import (
     without_copy_number,
 )
 from foldbook.hosts.sources import identifier
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 
 def ids_in(payload: Json, field: str) -> list[str]:
@@ -27,35 +27,37 @@ def ids_in(payload: Json, field: str) -> list[str]:
 
 
 class BlockReader:
-    def __init__(self, work: Work, saved: SavedSession, slots: list[Slot]) -> None:
+    def __init__(self, work: UnitOfWork, saved: SavedSession, entries: list[SourceMessage]) -> None:
         self._work = work
         self._saved = saved
-        records = work.session.archive.blocks()
+        records = work.session.index.blocks()
         self.known = {r.block.host_id: r.block for r in records if r.block.host_id}
         self._taken = {record.block.id for record in records}
-        self._slots: dict[str, list[Slot]] = defaultdict(list)
-        for slot in slots:
-            self._slots[base_id(slot.id)].append(slot)
+        self._entries: dict[str, list[SourceMessage]] = defaultdict(list)
+        for entry in entries:
+            self._entries[base_id(entry.id)].append(entry)
         # A message that an earlier import kept is the session's own, whatever the source has now.
-        lined = {slot.place for slot in slots}
-        self._held = {base_id(slot.id) for slot in slots if slot.parcel}
-        self._rows = [slot for slot in slots if slot.parcel]
+        lined = {entry.place for entry in entries}
+        self._held = {base_id(entry.id) for entry in entries if entry.parsed}
+        self._rows = [entry for entry in entries if entry.parsed]
         self._own = self._held
         self._inherited = set(map(base_id, saved.inherited))
         for message in work.session.all_messages():
             if message.body and message.host_id:
                 self._held.add(base := base_id(message.host_id))
                 if message.place not in lined:
-                    self._slots[base].append(Slot(message.host_id, None, place=message.place))
+                    self._entries[base].append(
+                        SourceMessage(message.host_id, None, place=message.place)
+                    )
 
     def set_other_conversations_aside(self) -> None:
         """Stops counting messages that left with another conversation as this one's."""
         session = self._work.session
         self._own = {base_id(m.host_id) for m in own_messages(session) if m.host_id}
 
-    def slots_under(self, payload: Json) -> list[Slot]:
+    def messages_under(self, payload: Json) -> list[SourceMessage]:
         bases = dict.fromkeys(map(base_id, ids_in(payload, "effectiveMessageIds")))
-        return [slot for base in bases for slot in self._slots.get(base, ())]
+        return [entry for base in bases for entry in self._entries.get(base, ())]
 
     def read(self, host_id: str, payload: Json) -> Block:
         """The block, once the messages that it covers are in the ledger."""
@@ -65,8 +67,8 @@ class BlockReader:
         overlap = sum(base_id(claim) in self._own for claim in claims)
         inherited = sum(base_id(claim) in self._inherited for claim in claims)
         hides = is_majority(max(overlap, inherited), len(claims))
-        slots = self.slots_under(payload)
-        covers = runs.of(slot.place for slot in slots)
+        entries = self.messages_under(payload)
+        covers = runs.of(entry.place for entry in entries)
         tier, topic = payload.get("tier"), text_of(payload.get("topic"))
         write = summary_writer(work, text_of(payload.get("summary")), topic, None)
         kept_text = None if overlap == len(claims) else self._saved.kept_texts.get(host_id)
@@ -76,14 +78,14 @@ class BlockReader:
             tier=tier if type(tier) is int and 1 <= tier <= TOP_TIER else 1,
             summary=None if payload.get("retired") else write(block_id),
             topic=work.keep_text(topic),
-            anchor=self._anchor(host_id, slots, hides=hides),
+            anchor=self._anchor(host_id, entries, hides=hides),
             covers=covers,
             spared=uncovered_inside(session, covers) if hides else (),
             children=tuple(c.id for c in children if c and c.host_id != host_id),
             hides=hides,
             host_id=host_id,
-            claims=() if hides else tuple(claims),
-            vouched=not overlap and (inherited > 0 or self._fits_older_ids(claims)),
+            source_message_ids=() if hides else tuple(claims),
+            ids_match_legacy_scheme=not overlap and (inherited > 0 or self._fits_older_ids(claims)),
             kept_text=work.keep_text(kept_text),
         )
 
@@ -98,7 +100,7 @@ class BlockReader:
         self._taken.add(block_id)
         return block_id
 
-    def _anchor(self, host_id: str, slots: list[Slot], *, hides: bool) -> int:
+    def _anchor(self, host_id: str, entries: list[SourceMessage], *, hides: bool) -> int:
         """At its first message. One that hides none stands where its host last showed it."""
         if not hides:
             place = 0
@@ -106,16 +108,16 @@ class BlockReader:
                 if message.id == SUMMARY_ROW + host_id:
                     return place
                 place = next(
-                    (s.place for s in self._slots.get(base_id(message.id), ()) if s.place), place
+                    (s.place for s in self._entries.get(base_id(message.id), ()) if s.place), place
                 )
-            slots = [slot for slot in slots if base_id(slot.id) not in self._own]
-            if any(base_id(slot.id) in self._held for slot in slots):
-                return self._last_place_before(slots)
-        return min((slot.place for slot in slots), key=self._work.session.order.rank, default=0)
+            entries = [entry for entry in entries if base_id(entry.id) not in self._own]
+            if any(base_id(entry.id) in self._held for entry in entries):
+                return self._last_place_before(entries)
+        return min((entry.place for entry in entries), key=self._work.session.order.rank, default=0)
 
-    def _last_place_before(self, theirs: list[Slot]) -> int:
+    def _last_place_before(self, theirs: list[SourceMessage]) -> int:
         """Where this conversation stood when another began. bili issues refs in time order."""
-        messages = self._work.session.archive.messages([slot.place for slot in theirs])
+        messages = self._work.session.index.messages([entry.place for entry in theirs])
         first_ref = min(message.ref for message in messages)
         earlier = [s for s in self._rows if s.ref < first_ref and base_id(s.id) in self._own]
         return earlier[-1].place if earlier else 0

@@ -6,48 +6,48 @@ from collections.abc import Callable
 from functools import partial
 
 from foldbook.app.commands import sweep
-from foldbook.app.commands.foreign_summaries import hide_echoes
-from foldbook.app.commands.start import describe
+from foldbook.app.commands.foreign_summaries import hide_summary_copies
+from foldbook.app.commands.start import configure
 from foldbook.domain.blocks import orphans
 from foldbook.domain.errors import InvalidInput
 from foldbook.domain.events import BlockDeactivated, MessagesPinned
-from foldbook.domain.messages import Arrival, record
+from foldbook.domain.messages import Placement, record
 from foldbook.domain.positions import runs
 from foldbook.domain.refs import spell
 from foldbook.formats.dialects.base import Json, object_at, text_of
 from foldbook.formats.message import name
 from foldbook.hosts import mirroring
 from foldbook.hosts.billion_context.blocks import BlockReader
-from foldbook.hosts.billion_context.match import Slot, line_up
+from foldbook.hosts.billion_context.match import SourceMessage, match
 from foldbook.hosts.billion_context.saved import EXCLUSIONS, SOURCE, SavedSession
 from foldbook.hosts.sources import begin, identifier, moment
 from foldbook.projections.indexes import sweeps
 from foldbook.store import log
-from foldbook.store.unit_of_work import Work
+from foldbook.store.unit_of_work import UnitOfWork
 
 
-def tell(work: Work, saved: SavedSession) -> str | None:
+def tell(work: UnitOfWork, saved: SavedSession) -> str | None:
     if (saved.saved or 0) < (work.session.profile.source_saved or 0):
         return "the ledger already has a later state of this session"
-    _Teller(work, saved).tell()
+    _Importer(work, saved).tell()
     if saved.metadata.get("egressAuthority"):
         return "it is in egress mode, so only its history from before that is here"
     return None if work.session.profile.complete else "its transcript has gaps"
 
 
-class _Teller:
-    def __init__(self, work: Work, saved: SavedSession) -> None:
+class _Importer:
+    def __init__(self, work: UnitOfWork, saved: SavedSession) -> None:
         self._work = work
         self._saved = saved
         self._told = begin(work, SOURCE)
-        self._slots = line_up(work.session, saved)
-        self._blocks = BlockReader(work, saved, self._slots)
+        self._entries = match(work.session, saved)
+        self._blocks = BlockReader(work, saved, self._entries)
         # New messages are placed by these. A bare ref's position in the line is only a guess, and
         # counts only where the source leaves messages out on purpose.
         self._recorded = [
             index
-            for index, slot in enumerate(self._slots)
-            if slot.place and (slot.parcel or saved.folded)
+            for index, entry in enumerate(self._entries)
+            if entry.place and (entry.parsed or saved.folded)
         ]
         self._end = saved.saved or work.at
         self._start = min(saved.created or self._end, self._end)
@@ -67,7 +67,7 @@ class _Teller:
             work.at = self._start
             lineage = {"parent": saved.parent, "fork_point": saved.fork_point}
             origin = {"source": SOURCE, "dialect": SOURCE, "source_saved": saved.saved}
-            describe(work, **profile, **lineage, **origin)
+            configure(work, **profile, **lineage, **origin)
         self._plan_messages()
         self._plan_blocks()
         self._plan_retirements()
@@ -76,53 +76,55 @@ class _Teller:
             step()
             work.spill()
         work.at = self._end
-        self._pin(self._slots)
+        self._pin(self._entries)
         self._follow_departures()
         self._follow_block_states()
         self._read_blocks_again()
         self._follow_exclusions()
         work.at = self._end
-        describe(work, **profile)
+        configure(work, **profile)
         if work.new_events:
-            describe(work, source_saved=saved.saved)
+            configure(work, source_saved=saved.saved)
 
     def _plan_messages(self) -> None:
         # A bare ref has no time of its own, but is older than what follows or covers it.
         for payload in self._payloads.values():
-            for slot in self._blocks.slots_under(payload):
-                if slot.parcel is None and (time := moment(payload.get("createdAt"))):
-                    slot.at = min(slot.at or time, time)
+            for entry in self._blocks.messages_under(payload):
+                if entry.parsed is None and (time := moment(payload.get("createdAt"))):
+                    entry.at = min(entry.at or time, time)
         # A message with no time was not there at the last import, if there was one.
         untimed = self._end if self._recorded else self._start
         following = self._end
         batches: dict[int, list[int]] = defaultdict(list)
-        for index, slot in reversed(list(enumerate(self._slots))):
-            own = slot.at or (untimed if slot.parcel else following)
-            slot.at = following = own if slot.parcel else min(own, following)
-            if not slot.place:
-                batches[slot.at].append(index)
+        for index, entry in reversed(list(enumerate(self._entries))):
+            own = entry.at or (untimed if entry.parsed else following)
+            entry.at = following = own if entry.parsed else min(own, following)
+            if not entry.place:
+                batches[entry.at].append(index)
         self._agenda += [(at, partial(self._record, batch[::-1])) for at, batch in batches.items()]
 
     def _record(self, indexes: list[int]) -> None:
-        work, slots = self._work, [self._slots[index] for index in indexes]
-        arrivals = []
-        for index, slot in zip(indexes, slots, strict=True):
-            if slot.parcel:
-                work.keep_message(slot.parcel)
+        work, entries = self._work, [self._entries[index] for index in indexes]
+        placements = []
+        for index, entry in zip(indexes, entries, strict=True):
+            if entry.parsed:
+                work.keep_message(entry.parsed)
             later = bisect_right(self._recorded, index)
-            before = self._slots[self._recorded[later]].place if later < len(self._recorded) else 0
-            arrivals.append(Arrival(slot.draft, before, ref=slot.ref))
-        messages = work.run(record(work.session, arrivals))
-        for index, slot, message in zip(indexes, slots, messages, strict=True):
-            slot.place = message.place
+            before = (
+                self._entries[self._recorded[later]].place if later < len(self._recorded) else 0
+            )
+            placements.append(Placement(entry.facts, before, ref=entry.ref))
+        messages = work.run(record(work.session, placements))
+        for index, entry, message in zip(indexes, entries, messages, strict=True):
+            entry.place = message.place
             insort(self._recorded, index)
-        self._pin(slots)
+        self._pin(entries)
         if inserted := runs.of(message.place for message in messages if message.before):
             mirroring.settle_local_blocks(work, arrived=inserted)
-        hide_echoes(work, messages)
+        hide_summary_copies(work, messages)
 
-    def _pin(self, slots: list[Slot]) -> None:
-        protected = runs.of(slot.place for slot in slots if slot.protected)
+    def _pin(self, entries: list[SourceMessage]) -> None:
+        protected = runs.of(entry.place for entry in entries if entry.protected)
         if pins := runs.difference(protected, self._told.pins):
             self._told.pins = runs.union(self._told.pins, pins)
             self._work.emit(MessagesPinned(places=pins))
@@ -132,7 +134,7 @@ class _Teller:
         for host_id, payload in self._payloads.items():
             if host_id in self._blocks.known:
                 continue
-            covered = (slot.at or 0 for slot in self._blocks.slots_under(payload))
+            covered = (entry.at or 0 for entry in self._blocks.messages_under(payload))
             time = max(time, moment(payload.get("createdAt")) or self._end, *covered)
             self._agenda.append((time, partial(self._commit, host_id, payload)))
 
@@ -155,19 +157,21 @@ class _Teller:
             mirroring.commit(self._work, block)
 
     def _plan_retirements(self) -> None:
-        batches: dict[int, list[Slot]] = defaultdict(list)
-        for slot in self._slots:
-            if slot.retired_at and (not slot.place or runs.contains(self._told.live, slot.place)):
-                batches[max(slot.retired_at, slot.at or 0)].append(slot)
+        batches: dict[int, list[SourceMessage]] = defaultdict(list)
+        for entry in self._entries:
+            if entry.retired_at and (
+                not entry.place or runs.contains(self._told.live, entry.place)
+            ):
+                batches[max(entry.retired_at, entry.at or 0)].append(entry)
         self._agenda += [(at, partial(self._retire, batch)) for at, batch in batches.items()]
 
-    def _retire(self, slots: list[Slot]) -> None:
-        mirroring.move(self._work, runs.of(slot.place for slot in slots), (), "removed")
+    def _retire(self, entries: list[SourceMessage]) -> None:
+        mirroring.move(self._work, runs.of(entry.place for entry in entries), (), "removed")
 
     def _follow_departures(self) -> None:
         """Messages that have come back to the source, or have vanished from it."""
         work, saved, told = self._work, self._saved, self._told
-        rows = [slot for slot in self._slots if slot.parcel]
+        rows = [entry for entry in self._entries if entry.parsed]
         old = ((1, told.last_number),) if told.last_number else ()
         live = runs.intersection(runs.of(s.place for s in rows if not s.retired_at), old)
         missing = work.session.messages_at(
@@ -175,9 +179,9 @@ class _Teller:
         )
         if saved.folded:  # what is under a block, or older than all the rest, is merely left out
             rank = work.session.order.rank
-            oldest = min((rank(slot.place) for slot in rows), default=float("inf"))
+            oldest = min((rank(entry.place) for entry in rows), default=float("inf"))
             covered = {
-                s.place for p in self._payloads.values() for s in self._blocks.slots_under(p)
+                s.place for p in self._payloads.values() for s in self._blocks.messages_under(p)
             }
             missing = [
                 message
@@ -190,7 +194,7 @@ class _Teller:
 
     def _follow_block_states(self) -> None:
         work, told = self._work, self._told
-        ever_swept = work.session.excluded.keys() | sweeps.history(work.loaded.db, told.id)
+        ever_swept = work.session.excluded.keys() | sweeps.history(work.opened.db, told.id)
         for host_id, block in self._blocks.known.items():
             # bili deletes a block once it is excluded, and an unsweep must still find it.
             if host_id not in self._payloads and block.id in ever_swept:
@@ -203,17 +207,17 @@ class _Teller:
 
     def _follow_exclusions(self) -> None:
         work, session = self._work, self._work.session
-        entries = object_at(self._saved.metadata, EXCLUSIONS)
-        history = sweeps.history(work.loaded.db, session.id)
+        excluded = object_at(self._saved.metadata, EXCLUSIONS)
+        history = sweeps.history(work.opened.db, session.id)
         for host_id, block in self._blocks.known.items():
             swept, version = history.get(block.id, (False, 0))
-            if version and log.event_at(work.loaded.db, session.id, version).actor != work.actor:
+            if version and log.event_at(work.opened.db, session.id, version).actor != work.actor:
                 continue  # somebody has decided this here
-            if host_id in entries and not swept:
-                entry = object_at(entries, host_id)
+            if host_id in excluded and not swept:
+                entry = object_at(excluded, host_id)
                 work.at = moment(entry.get("at")) or self._end
                 work.reason = name(text_of(entry.get("reason"))[:500]) or None
                 sweep.exclude(work, orphans.judge(session, [block]))
                 work.reason = None
-            elif swept and host_id not in entries:
+            elif swept and host_id not in excluded:
                 work.run(orphans.restore(session, [block.id], version))

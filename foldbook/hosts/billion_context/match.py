@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 
-from foldbook.domain.aggregate import Session
-from foldbook.domain.values import Draft
+from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.values import MessageFacts
 from foldbook.formats import dialects
 from foldbook.formats.fingerprint import fingerprint
-from foldbook.formats.message import Parcel, read_at
+from foldbook.formats.message import ParsedMessage, read_at
 from foldbook.hosts.billion_context.saved import SOURCE, SUMMARY_ROW, SavedSession
 
 # A protected message has no ref in bili. It gets one above any that bili could issue later.
@@ -20,11 +20,11 @@ _IDENTITY = ("role", "contentType", "text", "toolCallId")  # the rest changes fr
 
 
 @dataclass
-class Slot:
-    """A message of the source. It has no parcel if the source kept only its id."""
+class SourceMessage:
+    """A message of the source. It has no parsed if the source kept only its id."""
 
     id: str
-    parcel: Parcel | None
+    parsed: ParsedMessage | None
     at: int | None = None
     retired_at: int | None = None
     ref: int = 0
@@ -32,41 +32,45 @@ class Slot:
     protected: bool = False
 
     @cached_property
-    def draft(self) -> Draft:
-        if self.parcel is None:
-            return Draft("unknown", 0, "", None, host_id=self.id)
-        message = self.parcel.body.value()
+    def facts(self) -> MessageFacts:
+        if self.parsed is None:
+            return MessageFacts("unknown", 0, "", None, host_id=self.id)
+        message = self.parsed.body.value()
         words = fingerprint({key: message.get(key) for key in _IDENTITY})
-        return self.parcel.draft._replace(fingerprint=words, host_id=self.id)
+        return self.parsed.facts._replace(fingerprint=words, host_id=self.id)
 
 
-def line_up(session: Session, saved: SavedSession) -> list[Slot]:
+def match(session: SessionAggregate, saved: SavedSession) -> list[SourceMessage]:
     """Every message and every bare ref of the source, in reading order."""
     dialect = dialects.named(SOURCE)
     rows = [message for message in saved.messages if not message.id.startswith(SUMMARY_ROW)]
-    slots = [
-        Slot(row.id, read_at(f"message {row.id}", row.body, dialect), row.at, row.retired_at)
+    entries = [
+        SourceMessage(
+            row.id, read_at(f"message {row.id}", row.body, dialect), row.at, row.retired_at
+        )
         for row in rows
     ]
     known = session.all_messages()
     stored = [message for message in known if message.body]
     places = dict(zip(_numbered((m.host_id, m.fingerprint) for m in stored), stored, strict=True))
-    for slot, key in zip(slots, _numbered((s.id, s.draft.fingerprint) for s in slots), strict=True):
-        slot.protected = saved.refs.get(slot.id) == "BLOCKED"
+    for entry, key in zip(
+        entries, _numbered((s.id, s.facts.fingerprint) for s in entries), strict=True
+    ):
+        entry.protected = saved.refs.get(entry.id) == "BLOCKED"
         if key in places:
-            slot.place, slot.ref = places[key].place, places[key].ref
+            entry.place, entry.ref = places[key].place, places[key].ref
 
     taken = {message.ref for message in stored}
     # Rows can share an id, and so a ref. The latest live one has the best claim to it.
-    claims = sorted(zip(slots, rows, strict=True), key=lambda pair: pair[0].retired_at is None)
+    claims = sorted(zip(entries, rows, strict=True), key=lambda pair: pair[0].retired_at is None)
     for wish in (lambda row: saved.refs.get(row.id), lambda row: row.ref):
-        for slot, row in reversed(claims):
-            if not slot.ref and (ref := ref_number(wish(row))) and ref not in taken:
-                slot.ref = ref
+        for entry, row in reversed(claims):
+            if not entry.ref and (ref := ref_number(wish(row))) and ref not in taken:
+                entry.ref = ref
                 taken.add(ref)
 
     # What the source has let go of, an earlier import may have kept.
-    present = {slot.id for slot in slots}
+    present = {entry.id for entry in entries}
     earlier = {message.host_id: message for message in known}
     bare = []
     for raw_id, spelled in saved.refs.items():
@@ -74,13 +78,15 @@ def line_up(session: Session, saved: SavedSession) -> list[Slot]:
             old, ref = earlier.get(raw_id), ref_number(spelled)
             free = 0 if ref in taken else ref
             bare.append(
-                Slot(raw_id, None, ref=old.ref if old else free, place=old.place if old else 0)
+                SourceMessage(
+                    raw_id, None, ref=old.ref if old else free, place=old.place if old else 0
+                )
             )
             taken.add(ref)
-    lined = _merged(slots, sorted(bare, key=lambda slot: slot.ref or _SPARE_REFS))
+    lined = _merged(entries, sorted(bare, key=lambda entry: entry.ref or _SPARE_REFS))
     spare = count(max(_SPARE_REFS, session.last_ref + 1))
-    for slot in lined:
-        slot.ref = slot.ref or next(spare)
+    for entry in lined:
+        entry.ref = entry.ref or next(spare)
     return lined
 
 
@@ -89,14 +95,14 @@ def ref_number(spelled: str | None) -> int:
     return int(match[1]) if match else 0
 
 
-def _merged(slots: list[Slot], bare: list[Slot]) -> list[Slot]:
+def _merged(entries: list[SourceMessage], bare: list[SourceMessage]) -> list[SourceMessage]:
     """Puts each bare ref ahead of the first message with a higher one."""
-    lined: list[Slot] = []
+    lined: list[SourceMessage] = []
     waiting = bare[::-1]
-    for slot in slots:
-        while waiting and 0 < waiting[-1].ref < slot.ref < _SPARE_REFS:
+    for entry in entries:
+        while waiting and 0 < waiting[-1].ref < entry.ref < _SPARE_REFS:
             lined.append(waiting.pop())
-        lined.append(slot)
+        lined.append(entry)
     return lined + waiting[::-1]
 
 

@@ -11,8 +11,8 @@ from foldbook.formats.dialects import Json
 from foldbook.hosts.billion_context import database, json_files
 from foldbook.hosts.billion_context.importer import tell
 from foldbook.hosts.billion_context.saved import SOURCE
-from foldbook.hosts.sources import Notes, Source, moment
-from foldbook.store.unit_of_work import Work
+from foldbook.hosts.sources import ImportLog, Source, moment
+from foldbook.store.unit_of_work import UnitOfWork
 
 _EGRESS = "session {} is in egress mode, whose history Foldbook cannot read"
 
@@ -31,17 +31,19 @@ class Stores:
         twins = [(rank, path), *filter(None, [self._files.get(session_id)])]
         self._files[session_id] = max(twins)
         for _, loser in sorted(twins)[:-1]:
-            Notes(self._report, loser).skip(None, f"a better copy of session {session_id} exists")
+            ImportLog(self._report, loser).skip(
+                None, f"a better copy of session {session_id} exists"
+            )
 
-    def sources(self, progress: Progress) -> Iterator[tuple[Notes, Iterator[Source]]]:
+    def sources(self, progress: Progress) -> Iterator[tuple[ImportLog, Iterator[Source]]]:
         for path in self._databases:
-            notes = Notes(self._report, path)
+            notes = ImportLog(self._report, path)
             yield notes, self._in_database(notes, progress)
         for session_id, (_, path) in tracked(progress, "Importing", list(self._files.items())):
             source = Source(session_id, SOURCE, partial(_tell_file, path))
-            yield Notes(self._report, path), iter([source])
+            yield ImportLog(self._report, path), iter([source])
 
-    def _in_database(self, notes: Notes, progress: Progress) -> Iterator[Source]:
+    def _in_database(self, notes: ImportLog, progress: Progress) -> Iterator[Source]:
         with database.snapshot(notes.path) as index:
             for session_id, row in tracked(progress, "Importing", list(index.sessions.items())):
                 if row.get("status") == "archived":
@@ -57,11 +59,11 @@ class Stores:
                     yield Source(session_id, SOURCE, partial(_tell_row, index, session_id))
 
 
-def _tell_row(index: database.Index, session_id: str, work: Work) -> str | None:
+def _tell_row(index: database.Index, session_id: str, work: UnitOfWork) -> str | None:
     return tell(work, index.session(session_id))
 
 
-def _tell_file(path: Path, work: Work) -> str | None:
+def _tell_file(path: Path, work: UnitOfWork) -> str | None:
     # Read again, so that only one session is in memory at a time.
     value = json_files.load(path)
     if not json_files.recognises(value):

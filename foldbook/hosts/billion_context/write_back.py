@@ -18,7 +18,7 @@ from foldbook.hosts.billion_context.saved import EXCLUSIONS, SOURCE
 from foldbook.hosts.sources import actor_of
 from foldbook.projections.indexes import sweeps
 from foldbook.store import log
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
 
 
@@ -71,13 +71,13 @@ def _database_at(path: Path, repository: Repository) -> Path:
     raise Refused(f"{path} has no index.db, and exclusions cannot be written to JSON files.")
 
 
-def _decisions(loaded: Loaded) -> list[_Decision]:
+def _decisions(opened: OpenSession) -> list[_Decision]:
     """What people have decided here. What an import brought, its source already knows."""
-    session = loaded.session
-    history = sweeps.history(loaded.db, session.id) if session.profile.source == SOURCE else {}
+    session = opened.session
+    history = sweeps.history(opened.db, session.id) if session.profile.source == SOURCE else {}
     decisions = []
     for block_id, (_, version) in history.items():
-        stamped = log.event_at(loaded.db, session.id, version)
+        stamped = log.event_at(opened.db, session.id, version)
         host_id = session.record_of(block_id).block.host_id
         if not host_id or stamped.actor == actor_of(SOURCE):
             continue

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 
 from foldbook.formats import files
 from foldbook.formats.dialects.base import Json
-from foldbook.hosts.claude_code.parser import Player, Records
-from foldbook.hosts.sources import Notes, Source, identifier
-from foldbook.hosts.writer import Scribe, transcript
+from foldbook.hosts.claude_code.parser import Parser, Records
+from foldbook.hosts.sources import ImportLog, Source, identifier
+from foldbook.hosts.writer import Writer, transcript
 
 SOURCE = "claude-code"
 
@@ -21,7 +21,7 @@ def recognises(head: list[Json]) -> bool:
     return all(key in head[-1] for key in ("uuid", "parentUuid", "sessionId"))
 
 
-def sources(notes: Notes, head: list[Json]) -> Iterator[Source]:
+def sources(notes: ImportLog, head: list[Json]) -> Iterator[Source]:
     first = head[-1]
     owner = identifier(first["sessionId"]) or notes.path.stem
     if first.get("isSidechain") and (first.get("agentId") or notes.path.name.startswith("agent-")):
@@ -31,25 +31,25 @@ def sources(notes: Notes, head: list[Json]) -> Iterator[Source]:
     session_id = _session_id(notes, owner)
     inline: dict[str, list[tuple[int, Json]]] = defaultdict(list)
 
-    def play(scribe: Scribe) -> None:
+    def play(writer: Writer) -> None:
         inline.clear()
-        Player(scribe).play(_parents_first(_main_chain(notes.records(), inline)))
+        Parser(writer).play(_parents_first(_main_chain(notes.records(), inline)))
 
     yield transcript(notes, session_id, SOURCE, "anthropic", play)
     for agent, records in inline.items():
         yield _subagent(notes, session_id, agent, records.__iter__)
 
 
-def _subagent(notes: Notes, parent: str, agent: str, records: Callable[[], Records]) -> Source:
-    def play(scribe: Scribe) -> None:
-        scribe.profile["parent"] = parent
-        Player(scribe).play(_parents_first(records()))
+def _subagent(notes: ImportLog, parent: str, agent: str, records: Callable[[], Records]) -> Source:
+    def play(writer: Writer) -> None:
+        writer.profile["parent"] = parent
+        Parser(writer).play(_parents_first(records()))
 
     # An agent's id is short, and unique only within its session.
     return transcript(notes, f"agent-{agent}@{parent[:8]}", SOURCE, "anthropic", play)
 
 
-def _session_id(notes: Notes, first: str) -> str:
+def _session_id(notes: ImportLog, first: str) -> str:
     """A resumed session begins with records that carry its predecessor's id."""
     stem = notes.path.name.partition(".")[0]
     if stem == first or _UUID.fullmatch(stem):

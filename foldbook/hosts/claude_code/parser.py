@@ -7,7 +7,7 @@ from foldbook.domain.positions import runs
 from foldbook.formats.dialects.base import Json, object_at, objects_in
 from foldbook.hosts.branches import Branches, Node
 from foldbook.hosts.sources import identifier, moment, texts_in
-from foldbook.hosts.writer import CLEARED, Scribe
+from foldbook.hosts.writer import CLEARED, Writer
 
 Records = Iterable[tuple[int, Json]]
 
@@ -37,10 +37,10 @@ class _Reply:
         self.results: list[tuple[int, Json]] = []
 
 
-class Player:
-    def __init__(self, scribe: Scribe) -> None:
-        self._scribe = scribe
-        self._tree = Branches(scribe)
+class Parser:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._tree = Branches(writer)
         self._nodes: dict[str, Node] = {}  # by uuid, in file order
         self._said: dict[str, Node] = {}  # the node that holds each message record
         self._previous = self._tree.root
@@ -59,14 +59,14 @@ class Player:
                     self._titles[kind] = title
                 continue
             if kind not in ("user", "assistant", *_NOT_SENT):
-                self._scribe.notes.skip(line, f"its record type, {kind}, is unknown")
+                self._writer.notes.skip(line, f"its record type, {kind}, is unknown")
             elif kind in ("user", "assistant") and not uuid:
-                self._scribe.notes.skip(line, "its message has no uuid")
+                self._writer.notes.skip(line, "its message has no uuid")
             if uuid and uuid not in self._nodes:
                 parent = self._parent(record.get("parentUuid"))
                 self._previous = self._nodes[uuid] = self._take(line, uuid, record, parent)
         self._close_reply()
-        self._scribe.title = next(
+        self._writer.title = next(
             (self._titles[k] for k in reversed(_TITLES) if k in self._titles), None
         )
 
@@ -86,7 +86,7 @@ class Player:
             if content := attachment.get("prompt"):
                 return self._user(line, uuid, record | {"message": {"content": content}}, parent)
         elif kind in ("user", "assistant") and "content" not in object_at(record, "message"):
-            self._scribe.notes.skip(line, "its message has no content")
+            self._writer.notes.skip(line, "its message has no content")
         elif kind == "assistant" and not record.get("isApiErrorMessage"):
             return self._assistant(line, uuid, record, parent)
         elif kind == "user":
@@ -103,7 +103,7 @@ class Player:
             earlier = self._replies.get(key)
             if earlier and self._is_live(earlier):  # another message came between its pieces
                 self._open = _Reply(key, earlier, time, line)
-                self._open.blocks = self._scribe.body(earlier.places[0])["content"]
+                self._open.blocks = self._writer.body(earlier.places[0])["content"]
             else:
                 self._begin(line, record, parent)
                 self._open = _Reply(uuid if earlier else key, self._tree.grow(), time, line)
@@ -136,13 +136,13 @@ class Player:
         self._begin(line, record, parent)
         first_text = next(iter(texts_in(content)), "")
         typed = not (record.get("isMeta") or first_text.startswith(_NOT_TYPED))
-        place = self._scribe.say(message, uuid, is_prompt=typed)
+        place = self._writer.say(message, uuid, is_prompt=typed)
         self._said[uuid] = self._tree.grow([place] if place else [])
         return self._said[uuid]
 
     def _begin(self, line: int, record: Json, parent: Node, summary: Json | None = None) -> Node:
         """Moves to where a new message attaches, which may be a compaction not yet told."""
-        self._scribe.at(moment(record.get("timestamp")), line)
+        self._writer.at(moment(record.get("timestamp")), line)
         self._tree.move_to(parent)
         if self._boundary and self._boundary[0] is parent:
             self._compact(*self._boundary, summary)
@@ -153,21 +153,21 @@ class Player:
         reply, self._open = self._open, None
         if reply is None:
             return
-        self._scribe.at(reply.time, reply.line)
-        place = self._scribe.say({"role": "assistant", "content": reply.blocks}, reply.key)
+        self._writer.at(reply.time, reply.line)
+        place = self._writer.say({"role": "assistant", "content": reply.blocks}, reply.key)
         if place and place not in reply.node.places:
             reply.node.places.insert(0, place)
         for line, record in reply.results:
             self._say_result(line, record, reply.node)
 
     def _say_result(self, line: int, record: Json, caller: Node) -> None:
-        self._scribe.at(moment(record.get("timestamp")), line)
+        self._writer.at(moment(record.get("timestamp")), line)
         content = record["message"]["content"]
         # It belongs with its call, ahead of whatever has been said since.
         since = takewhile(lambda node: node.depth > caller.depth, self._tree.tip.upwards())
         before = min((place for node in since for place in node.places), default=0)
         message = {"role": "user", "content": content}
-        if place := self._scribe.say(message, identifier(record["uuid"]), before):
+        if place := self._writer.say(message, identifier(record["uuid"]), before):
             caller.places.append(place)
             self._results.update(dict.fromkeys(_answered(content), place))
 
@@ -185,7 +185,7 @@ class Player:
         metadata = object_at(boundary, "compactMetadata")
         listed = object_at(metadata, "preservedMessages") or object_at(metadata, "preservedSegment")
         after = max(keep) if keep and listed.get("anchorUuid") == boundary["uuid"] else None
-        node.compaction = self._scribe.compact(summary, keep, after)
+        node.compaction = self._writer.compact(summary, keep, after)
         # Later records may name a kept one as their parent, and mean its new position.
         self._nodes.update(dict.fromkeys(kept, node))
 
@@ -201,22 +201,22 @@ class Player:
 
     def _microcompact(self, line: int, record: Json) -> Node:
         self._close_reply()
-        self._scribe.at(moment(record.get("timestamp")), line)
+        self._writer.at(moment(record.get("timestamp")), line)
         listed = object_at(record, "microcompactMetadata").get("compactedToolIds")
         calls = map(identifier, listed if isinstance(listed, list) else ())
         cleared = {call: self._results[call] for call in calls if call in self._results}
 
         def clear() -> None:
             for call, place in cleared.items():
-                message = self._scribe.body(place)
+                message = self._writer.body(place)
                 for block in objects_in(message.get("content")):
                     if identifier(block.get("tool_use_id")) == call:
                         block["content"] = CLEARED
-                self._scribe.rewrite(place, message)
+                self._writer.rewrite(place, message)
 
         def put_back() -> None:
             for place in cleared.values():
-                self._scribe.reset(place)
+                self._writer.reset(place)
 
         node = self._tree.grow()
         node.enter, node.leave = clear, put_back
@@ -224,7 +224,7 @@ class Player:
         return node
 
     def _is_live(self, node: Node) -> bool:
-        return bool(node.places) and runs.contains(self._scribe.live, node.places[0])
+        return bool(node.places) and runs.contains(self._writer.live, node.places[0])
 
 
 def _answered(content: object) -> list[str | None]:

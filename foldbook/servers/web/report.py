@@ -14,7 +14,7 @@ from foldbook.domain import events
 from foldbook.domain.refs import name_of
 from foldbook.domain.values import LEFT_BEHIND, Block, Item
 from foldbook.formats.summaries import without_heading
-from foldbook.store.open_session import Loaded
+from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
 
 _ITEMS_PER_READ = 512
@@ -74,9 +74,9 @@ def _data(repository: Repository, session_id: str) -> dict[str, Any]:
             }
         )
 
-    def describe(start: int, loaded: Loaded) -> list[dict[str, Any]]:
+    def describe(start: int, opened: OpenSession) -> list[dict[str, Any]]:
         batch = items[start : start + _ITEMS_PER_READ]
-        texts = iter(loaded.texts_of(batch))
+        texts = iter(opened.texts_of(batch))
         entries = []
         for item in batch:
             text = next(texts) if item.body else "(The source did not keep this text.)"
@@ -85,8 +85,8 @@ def _data(repository: Repository, session_id: str) -> dict[str, Any]:
             if isinstance(item, Block):
                 entry |= {
                     "text": without_heading(text),
-                    "members": list(map(number, members_of(loaded.session, item))),
-                    "kept": loaded.kept_text_of(item),
+                    "members": list(map(number, members_of(opened.session, item))),
+                    "kept": opened.kept_text_of(item),
                 }
             entries.append(entry)
         return entries
@@ -97,9 +97,9 @@ def _data(repository: Repository, session_id: str) -> dict[str, Any]:
     return repository.query(session_id, _heading) | {"items": described, "steps": steps}
 
 
-def _heading(loaded: Loaded) -> dict[str, Any]:
-    profile = loaded.session.profile
-    return {"id": loaded.session.id, "title": loaded.title, "source": profile.source}
+def _heading(opened: OpenSession) -> dict[str, Any]:
+    profile = opened.session.profile
+    return {"id": opened.session.id, "title": opened.title, "source": profile.source}
 
 
 def _source(text: str) -> str:

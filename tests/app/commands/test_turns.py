@@ -410,8 +410,8 @@ def test_a_changing_system_prompt_and_a_sliding_window_leave_a_small_working_set
     for turn in range(300):
         session.sync([SYSTEM | {"content": f"It is {turn}."}, *chat(turn + 5)[-5:]])
 
-    state = ledger._repository.slot("s").loaded.session
-    assert len(state.live) + len(state.insertions) + len(state.holders) < 10
+    state = ledger._repository.slot("s").opened.session
+    assert len(state.live) + len(state.insertions) + len(state.current_message_at) < 10
 
 
 def test_any_recent_form_of_a_rewritten_message_comes_back_with_its_ref(session):
