@@ -4,14 +4,10 @@ import io
 import sys
 
 from foldbook.cli.app import build
-from foldbook.cli.commands import audit, edit, erase, import_export, sweep, verify
+from foldbook.cli.commands import TOPIC_COMMANDS
 from foldbook.cli.demo import tour
 
-COMMANDS = [
-    command
-    for module in (tour, import_export, audit, sweep, edit, verify, erase)
-    for command in module.group.commands
-]
+COMMANDS = [*tour.group.commands, *TOPIC_COMMANDS]
 
 
 def main() -> None:

@@ -35,7 +35,7 @@ def print_json(facts: Mapping[str, object]) -> None:
     print(json.dumps({"error": facts}, indent=2))
 
 
-def _hint(error: Exception, invocation: Invocation) -> str | None:
+def _hint(error: Exception, invocation: Invocation) -> str | None:  # noqa: C901  # a case each
     suggest = invocation.suggest
     match error:
         case foldbook.NoLedger():

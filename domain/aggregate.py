@@ -1,11 +1,12 @@
-"""The session aggregate: its working set, its live view, and a way to look up the rest."""
+"""The session aggregate: its state, and a way to look up what the state leaves out."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import fields
-from typing import Protocol
+from typing import Any, Protocol
 
 from foldbook.domain.errors import UnknownBlock
-from foldbook.domain.events import Event, MessagesRecorded, Stamped
+from foldbook.domain.events import MessagesRecorded, Stamped
+from foldbook.domain.ids import Digest, Number, Owner, Place, Ref, Version
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.layout import lay_out
 from foldbook.domain.positions.order import Order
@@ -16,62 +17,77 @@ from foldbook.domain.values import (
     Block,
     BlockRecord,
     BlockState,
-    Digest,
+    InactiveCause,
     Item,
     Message,
-    Owner,
     Retirement,
     owner_of,
 )
 
 
 class SessionIndex(Protocol):
-    """What lies outside the working set. Messages never change; the rest is as of now."""
+    """Looks up what the state leaves out. Messages never change; the rest is as of now.
 
-    def remember(self, messages: Sequence[Message]) -> None: ...
+    An answer is complete. An index that finds one of its rows missing raises instead.
+    """
 
-    def messages(self, numbers: Sequence[int]) -> list[Message]: ...
+    def remember(self, messages: Sequence[Message]) -> None:
+        """Is told of new messages, so that it need not look them up."""
 
-    def number_of(self, ref: int) -> int | None:
+    def messages(self, numbers: Sequence[Number]) -> list[Message]: ...
+
+    def number_of(self, ref: Ref) -> Number | None:
         """The message to which `ref` was last issued."""
 
-    def replacement(self, place: int, fingerprint: str) -> int | None:
-        """A message with these words that has lately held `place` in another's stead."""
+    def replacement(self, place: Place, fingerprint: str) -> Number | None:
+        """A message with this fingerprint among the last few that replaced another at `place`."""
 
-    def retirements(self, places: Runs) -> dict[int, Retirement]: ...
+    def retirements(self, places: Runs) -> dict[Place, Retirement]:
+        """How each of these places last left the conversation."""
 
     def block(self, block_id: str) -> BlockRecord | None: ...
 
-    def blocks(self, states: Collection[BlockState] = ()) -> list[BlockRecord]:
-        """Blocks in the order they were committed: all, or those in one of `states`."""
+    def blocks(self, causes: Collection[InactiveCause] = ()) -> list[BlockRecord]:
+        """Blocks in the order they were committed: all, or those inactive for one of `causes`."""
+
+    def last_sweeps(self) -> dict[str, Version]:
+        """For each block that was ever swept, the event that last swept or restored it."""
 
     def events(self) -> Iterator[Stamped]:
         """The whole log, for the few rules that need it."""
 
 
 class SessionAggregate(State):
-    __slots__ = ("_blanks", "_order", "_tokens", "_view", "index")
+    """What every rule is given. Rules read it and yield events; only `apply` changes it."""
+
+    __slots__ = ("__weakref__", "_blanks", "_last_layout", "_order", "index")
 
     def __init__(self, state: State, index: SessionIndex) -> None:
-        super().__init__(**{field.name: getattr(state, field.name) for field in fields(State)})
         self.index = index
-        self._order: Order | None = None
-        self._view: list[Item] | None = None
-        self._tokens = 0
-        self._blanks: dict[str, str] | None = None
+        self.restore(state)
 
-    def apply(self, event: Event) -> None:
+    def restore(self, state: State) -> None:
+        """Jumps to the state of a snapshot."""
+        for field in fields(State):
+            setattr(self, field.name, getattr(state, field.name))
+        self._order: Order | None = None
+        self._blanks: dict[str, str] | None = None
+        self._last_layout: tuple[object, list[Item]] | None = None
+
+    def apply(self, stamped: Stamped) -> None:
+        event = stamped.event
         evolve(self, event)
+        self.timing.note(stamped)
+        self._last_layout = None
         if not isinstance(event, MessagesRecorded):
-            self._view = self._blanks = None
+            self._blanks = None
             return
         self.index.remember(event.messages)
         for message in event.messages:
-            if message.before or message.replaces:
-                self._order = self._view = None
-            elif self._view is not None and message.body:
-                self._view.append(message)
-                self._tokens += message.tokens
+            if message.before:
+                self._order = None
+
+    # Positions
 
     @property
     def order(self) -> Order:
@@ -80,34 +96,25 @@ class SessionAggregate(State):
         return self._order
 
     @property
-    def view(self) -> list[Item]:
-        """What the model is sent. The list is the session's own, and changes with it."""
-        if self._view is None:
-            items = self.items(runs.difference(self.live, self.summary_copies), self.shown_blocks)
-            self._view = [item for item in items if isinstance(item, Message) or item.summary]
-            self._tokens = sum([item.tokens for item in self._view])
-        return self._view
+    def all_places(self) -> Runs:
+        return runs.span(1, self.last_number)
 
     @property
-    def view_if_known(self) -> list[Item]:
-        """The view if it needs no look-up, and otherwise nothing."""
-        return self._view or []
-
-    @property
-    def tokens(self) -> int:
-        return self._tokens if self.view else 0
-
-    @property
-    def shown_blocks(self) -> list[Block]:
-        return [block for block in self.blocks.values() if block.id not in self.excluded]
-
-    @property
-    def summary_copies(self) -> Runs:
-        """Places that hold a copy of a swept summary."""
-        return runs.merged(run for places in self.excluded.values() for run in places)
+    def shown_items(self) -> list[Item]:
+        """What a range, a pin or a fold can name: the messages and summaries in view."""
+        summarised = self.items(runs.difference(self.live, self.summary_copies), self.shown_blocks)
+        return [item for item in summarised if item.body]
 
     def items(self, places: Runs, blocks: Collection[Block]) -> list[Item]:
+        """The messages at `places`, with `blocks` in place of what they hide. Do not change it."""
+        request = (places, [block.id for block in blocks])
+        if self._last_layout is None or self._last_layout[0] != request:
+            self._last_layout = (request, self._laid_out(places, blocks))
+        return self._last_layout[1]
+
+    def _laid_out(self, places: Runs, blocks: Collection[Block]) -> list[Item]:
         pieces = lay_out(self.order, places, blocks)
+        # One look-up for all the messages, which are then dealt out to their runs.
         messages = self.messages_at(piece for piece in pieces if not isinstance(piece, Block))
         items: list[Item] = []
         done = 0
@@ -119,44 +126,72 @@ class SessionAggregate(State):
                 items += messages[start:done]
         return items
 
+    # Messages
+
+    def message(self, number: int) -> Message:
+        return self.index.messages([Number(number)])[0]
+
     def messages_at(self, places: Iterable[Run]) -> list[Message]:
-        """The messages that hold `places`, or last held them."""
-        numbers = list(runs.numbers(places))
+        """The messages that stand at `places`, or last stood there."""
+        numbers: list[Any] = list(runs.numbers(places))
         if self.current_message_at:
             numbers = list(map(self.current_message_at.get, numbers, numbers))
         return self.index.messages(numbers)
 
-    def message_at(self, place: int) -> Message:
-        return self.messages_at([(place, place)])[0]
+    def message_at(self, place: Place) -> Message:
+        return self.message(self.current_message_at.get(place, place))
+
+    def first_messages_at(self, places: Iterable[Place]) -> list[Message]:
+        """The messages that these places are named after, before any replacement."""
+        return self.index.messages(list(map(Number, places)))
 
     def all_messages(self) -> list[Message]:
-        messages = self.index.messages(range(1, self.last_number + 1))
+        messages = self.first_messages_at(runs.numbers(self.all_places))
         return [message for message in messages if message.role != LEFT_BEHIND]
 
-    def holds(self, message: Message) -> bool:
-        """Whether `message` is the latest to hold its place."""
-        return self.current_message_at.get(message.place, message.place) == message.number
+    def is_current(self, message: Message) -> bool:
+        """Whether no other message has replaced this one in its place."""
+        return self.current_message_at.get(message.place, Number(message.place)) == message.number
 
     def is_live(self, message: Message) -> bool:
-        return self.holds(message) and runs.contains(self.live, message.place)
+        return self.is_current(message) and runs.contains(self.live, message.place)
 
-    def covering_block(self, place: int) -> Block | None:
-        """The shown block that stands in for `place`."""
+    # Blocks
+
+    @property
+    def shown_blocks(self) -> list[Block]:
+        return [block for block in self.blocks.values() if block.id not in self.excluded]
+
+    @property
+    def summary_copies(self) -> Runs:
+        """Places that hold a copy of a swept summary."""
+        return runs.merged(run for places in self.excluded.values() for run in places)
+
+    def covering_block(self, place: Place) -> Block | None:
+        """The shown block that hides `place`."""
         hiding = (block for block in self.shown_blocks if block.hides)
         return next((block for block in hiding if runs.contains(block.covers, place)), None)
 
     def record_of(self, block_id: str) -> BlockRecord:
         record = self.index.block(block_id)
-        if record is None or record.state == "left-behind":
+        if record is None or record.cause == "left-behind":
             raise UnknownBlock(self.id, block_id)
         return record
 
-    def state_of(self, block: Block) -> BlockState | None:
-        record = self.index.block(block.id)
-        return record.state if record else None
+    def state_of(self, block: Block) -> BlockState:
+        if block.id in self.excluded:
+            return "excluded"
+        return "active" if block.id in self.blocks else "inactive"
+
+    def cause_of(self, block: Block) -> InactiveCause | None:
+        """Why a block is inactive, or None if it is not."""
+        record = None if block.id in self.blocks else self.index.block(block.id)
+        return record.cause if record else None
 
     def children_of(self, block: Block) -> list[Block]:
         return [record.block for record in map(self.index.block, block.children) if record]
+
+    # Redacted and erased text
 
     def shown_body(self, owner: Owner, digest: Digest) -> Digest:
         """The body to show today for the one that an event names."""
@@ -174,17 +209,17 @@ class SessionAggregate(State):
             return fingerprint
         if self._blanks is None:
             self._blanks = {
-                self.aliases.get(e.fingerprint, e.fingerprint): e.blank_fingerprint
-                for e in self.erasures.values()
+                self._redacted(erasure.fingerprint): erasure.blank_fingerprint
+                for erasure in self.erasures.values()
             }
         return self._blanks.get(fingerprint, fingerprint)
 
     def says_the_same(self, message: Message, fingerprint: str) -> bool:
         """Whether a host's message is this one, as it was said or as the view now shows it."""
-        aliases = self.aliases
-        if aliases.get(message.fingerprint, message.fingerprint) == aliases.get(
-            fingerprint, fingerprint
-        ):
+        if self._redacted(message.fingerprint) == self._redacted(fingerprint):
             return True
         erasure = self.erasures.get(owner_of(message)) if self.erasures else None
         return erasure is not None and erasure.blank_fingerprint == fingerprint
+
+    def _redacted(self, fingerprint: str) -> str:
+        return self.aliases.get(fingerprint, fingerprint)

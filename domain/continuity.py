@@ -56,7 +56,7 @@ class Continuity:
         session = self._session
         is_tool_output = item.kind in ("result", "failure")
         return (
-            (session.holds(item) or is_tool_output)
+            (session.is_current(item) or is_tool_output)
             and (runs.contains(self.own, item.place) or self._is_under_a_shown_import(item))
             and not runs.contains(session.summary_copies, item.place)
         )
@@ -69,7 +69,7 @@ class Continuity:
 
     def _is_under_a_shown_import(self, message: Message) -> bool:
         block = self._session.covering_block(message.place)
-        return block is not None and block.origin is None
+        return block is not None and block.is_from_a_source
 
     def _may_recall_block(self, block: Block) -> bool:
         session = self._session
@@ -77,7 +77,7 @@ class Continuity:
             return False
         if block.id in session.blocks:
             return True
-        if not block.hides or session.state_of(block) not in ("distilled", "detached"):
+        if not block.hides or session.cause_of(block) not in ("distilled", "detached"):
             return False
         messages = session.messages_at(block.covers)
         return bool(messages) and all(map(self.may_recall, messages))
@@ -104,7 +104,7 @@ def _departures(session: SessionAggregate) -> Iterator[_Departure]:
                 aged_out = _was_outlived(session, event.places, earlier)
             survivors = runs.difference(talk, event.places)
             yield _Departure(event.places, survivors, aged_out, unexplained)
-        elif stamped.is_imported and type(event) is events.SessionDescribed:
+        elif stamped.is_imported and isinstance(event, events.SessionDescribed):
             recorded, last_import_at = [], stamped.at
 
 
@@ -138,7 +138,7 @@ def _has_an_opening_of_its_own(session: SessionAggregate, gone: Runs) -> bool:
     first = gone[0][0]
     if first == 1:
         return False
-    previous, opening = session.index.messages([first - 1, first])
+    previous, opening = session.message(first - 1), session.message(first)
     is_prompt = opening.role in ("user", *SYSTEM_ROLES) and not opening.answers
     reply_was_due = previous.role in ("user", "tool")
     has_replies = any(message.role == "assistant" for message in session.messages_at(gone))

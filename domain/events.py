@@ -1,22 +1,19 @@
-"""The facts of a session. Topics are stored, so they are never renamed."""
+"""Everything that can happen to a session. Topics are stored, so they are never renamed."""
 
 from collections.abc import Generator, Iterator
-from functools import partial
-from types import GenericAlias
-from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
+from typing import Annotated, ClassVar, NamedTuple, TypeVar, get_args
 
-from pydantic import Field, GetCoreSchemaHandler, GetPydanticSchema
-from pydantic_core.core_schema import CoreSchema, no_info_after_validator_function
+from pydantic import Field
 
+from foldbook.domain.ids import Digest, Number, Owner, Place, Version
 from foldbook.domain.positions.runs import Runs
+from foldbook.domain.stored_lists import stored_as_lists
 from foldbook.domain.values import (
     Block,
-    Digest,
     Erasure,
     Finding,
+    InactiveCause,
     Message,
-    OffCause,
-    Owner,
     Profile,
     RetireCause,
     Secret,
@@ -27,99 +24,73 @@ from foldbook.domain.values import (
 IMPORT_ACTOR = "import:"  # an import signs its events with this and the name of its source
 
 
-class Event(Value):
+class BaseEvent(Value):
     topic: ClassVar[str]
 
-    undoes: int | None = None  # the version that this event compensates
+    undoes: Version | None = None  # the version that this event compensates
 
     def bodies(self) -> Iterator[tuple[Owner, Digest | None]]:
         """The bodies that this event brings into the session, as they were before any redaction."""
         return iter(())
 
 
-class Stamped(NamedTuple):
-    """An event in a session's log."""
-
-    version: int
-    at: int  # microseconds since the epoch, by the clock of whoever wrote it
-    actor: str
-    reason: str | None
-    event: Event
-    hash: bytes
-
-    @property
-    def is_imported(self) -> bool:
-        return self.actor.startswith(IMPORT_ACTOR)
-
-
-T = TypeVar("T")
-
-# A rule yields events, and whoever runs it applies each to the session before the rule goes on.
-Decision = Generator[Event, None, T]
-
-
-class SessionDescribed(Event):
-    topic: ClassVar[str] = "session.described.v1"
-    profile: Profile
+class _ProfileSet(BaseEvent):
+    profile: Profile  # whole, and not only what has changed
 
     def bodies(self) -> Iterator[tuple[Owner, Digest | None]]:
         return iter((("title", self.profile.title), ("system", self.profile.system)))
 
 
-class SessionStarted(SessionDescribed):
+class SessionStarted(_ProfileSet):
     topic: ClassVar[str] = "session.started.v1"
 
 
-class SessionForked(Event):
+class SessionDescribed(_ProfileSet):
+    topic: ClassVar[str] = "session.described.v1"
+
+
+class SessionForked(BaseEvent):
     """The events before this one are the parent's."""
 
     topic: ClassVar[str] = "session.forked.v1"
     parent: str
-    fork_point: int
+    fork_point: Version
 
 
-def _messages_schema(_: object, handler: GetCoreSchemaHandler) -> CoreSchema:
-    """Checks them as plain tuples, which is much faster than a NamedTuple's own schema."""
-    row: Any = GenericAlias(tuple, tuple(Message.__annotations__.values()))
-    as_message = partial(tuple.__new__, Message)
-    rows = handler.generate_schema(tuple[row, ...])
-    return no_info_after_validator_function(lambda plain: tuple(map(as_message, plain)), rows)
-
-
-class MessagesRecorded(Event):
+class MessagesRecorded(BaseEvent):
     topic: ClassVar[str] = "messages.recorded.v1"
-    messages: Annotated[tuple[Message, ...], GetPydanticSchema(_messages_schema)]
+    messages: Annotated[tuple[Message, ...], stored_as_lists(Message)]
 
     def bodies(self) -> Iterator[tuple[Owner, Digest | None]]:
         return ((owner_of(message), message.body) for message in self.messages)
 
 
-class MessagesRetired(Event):
+class MessagesRetired(BaseEvent):
     topic: ClassVar[str] = "messages.retired.v1"
     places: Runs
-    followed: dict[int, int] = {}  # what each came after, if not the place before
+    followed: dict[Place, Place] = {}  # what each came after, if not the place before
     cause: RetireCause
 
 
-class MessagesRestored(Event):
+class MessagesRestored(BaseEvent):
     topic: ClassVar[str] = "messages.restored.v1"
     places: Runs = ()
     # Places whose message had been replaced, and the earlier message that each has again.
-    current_message_at: dict[int, int] = Field({}, alias="holders")
+    current_message_at: dict[Place, Number] = Field({}, alias="holders")
 
 
-class MessagesPinned(Event):
+class MessagesPinned(BaseEvent):
     topic: ClassVar[str] = "messages.pinned.v1"
     places: Runs
 
 
-class MessagesUnpinned(Event):
+class MessagesUnpinned(BaseEvent):
     topic: ClassVar[str] = "messages.unpinned.v1"
     places: Runs
 
 
-class BlockCommitted(Event):
-    """The block's children are distilled by the same fact."""
+class BlockCommitted(BaseEvent):
+    """The block's children are distilled by the same event."""
 
     topic: ClassVar[str] = "block.committed.v1"
     block: Block
@@ -129,72 +100,93 @@ class BlockCommitted(Event):
         return ((owner_of(block), digest) for digest in (block.body, block.topic, block.kept_text))
 
 
-class BlockDeactivated(Event):
+class BlockDeactivated(BaseEvent):
     topic: ClassVar[str] = "block.deactivated.v1"
     block_id: str
-    cause: OffCause
+    cause: InactiveCause
     returns: tuple[Block, ...] = ()  # the blocks beneath it that take its place
     left_with: Runs = ()  # for one that hides nothing: the conversation that it went with
 
 
-class BlockReactivated(Event):
+class BlockReactivated(BaseEvent):
     topic: ClassVar[str] = "block.reactivated.v1"
     block: Block
     absorbs: tuple[str, ...] = ()  # the blocks beneath it that it distils again
     manual: bool = False
 
 
-class OrphansExcluded(Event):
+class OrphansExcluded(BaseEvent):
     topic: ClassVar[str] = "orphans.excluded.v1"
     findings: tuple[Finding, ...]
     # For each block, the places of ordinary messages that repeat its summary.
     summary_copies: dict[str, Runs] = Field({}, alias="echoes")
 
 
-class SummaryCopiesHidden(Event):
+class SummaryCopiesHidden(BaseEvent):
     """Copies of swept summaries arrived as ordinary messages."""
 
     topic: ClassVar[str] = "echoes.hidden.v1"
     summary_copies: dict[str, Runs] = Field(alias="echoes")
 
 
-class OrphansRestored(Event):
+class OrphansRestored(BaseEvent):
     topic: ClassVar[str] = "orphans.restored.v1"
     block_ids: tuple[str, ...]
 
 
-class BodiesRedacted(Event):
+class BodiesRedacted(BaseEvent):
     topic: ClassVar[str] = "bodies.redacted.v1"
     digests: dict[Digest, Digest]  # each erased body, and the one that stands in for it
     fingerprints: dict[str, str]
     secrets: tuple[Secret, ...] = ()  # to look out for from now on
 
 
-class ContentErased(Event):
+class ContentErased(BaseEvent):
     """Particular messages or blocks lose their content. Others that say the same keep theirs."""
 
     topic: ClassVar[str] = "content.erased.v1"
     erasures: dict[Owner, Erasure]
 
 
-EVENT_TYPES: dict[str, type[Event]] = {
-    event_type.topic: event_type
-    for event_type in (
-        SessionStarted,
-        SessionDescribed,
-        SessionForked,
-        MessagesRecorded,
-        MessagesRetired,
-        MessagesRestored,
-        MessagesPinned,
-        MessagesUnpinned,
-        BlockCommitted,
-        BlockDeactivated,
-        BlockReactivated,
-        OrphansExcluded,
-        SummaryCopiesHidden,
-        OrphansRestored,
-        BodiesRedacted,
-        ContentErased,
-    )
-}
+# Every kind of event. mypy finds each `match` that does not yet handle one that is added here.
+Event = (
+    SessionStarted
+    | SessionDescribed
+    | SessionForked
+    | MessagesRecorded
+    | MessagesRetired
+    | MessagesRestored
+    | MessagesPinned
+    | MessagesUnpinned
+    | BlockCommitted
+    | BlockDeactivated
+    | BlockReactivated
+    | OrphansExcluded
+    | SummaryCopiesHidden
+    | OrphansRestored
+    | BodiesRedacted
+    | ContentErased
+)
+
+EVENT_TYPES: dict[str, type[Event]] = {kind.topic: kind for kind in get_args(Event)}
+
+T = TypeVar("T")
+
+# A rule is a generator of events. Whoever runs it applies each event to the session before the
+# rule goes on, so a rule can look at the result of its own earlier events.
+Decision = Generator[Event, None, T]
+
+
+class Stamped(NamedTuple):
+    """An event in a session's log."""
+
+    version: Version
+    at: int  # microseconds since the epoch, by the clock of whoever wrote it
+    actor: str
+    reason: str | None
+    event: Event
+    hash: bytes
+
+    @property
+    def is_imported(self) -> bool:
+        return self.actor.startswith(IMPORT_ACTOR)

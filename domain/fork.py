@@ -1,17 +1,19 @@
 """Forking: what a new session inherits of its parent's log, and how it is cut at a message."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from foldbook.domain import events, redaction
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks import lifecycle
 from foldbook.domain.errors import Refused
 from foldbook.domain.events import Decision, Event, Stamped
+from foldbook.domain.ids import Digest, Owner, Place, Version
 from foldbook.domain.messages import MESSAGES_PER_EVENT, whole_exchanges
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.refs import look_up, name_of
-from foldbook.domain.values import LEFT_BEHIND, Block, Digest, Message, Owner
+from foldbook.domain.values import LEFT_BEHIND, Block, Message
 
 
 class Fork:
@@ -21,18 +23,20 @@ class Fork:
     taken, so every other event means in the fork what it meant in the parent.
     """
 
-    def __init__(self, parent: SessionAggregate, version: int, last_ref: str | None = None) -> None:
+    def __init__(
+        self, parent: SessionAggregate, version: Version, last_ref: str | None = None
+    ) -> None:
         self._parent = parent
         self._version = version
         self._beyond = _places_beyond(parent, last_ref) if last_ref else ()
         self._left_behind: set[str] = set()
         self._named: set[tuple[Owner, Digest]] = set()
 
-    def inherited(self, log: Iterable[Stamped]) -> Iterator[Stamped]:
+    def inherited(self) -> Iterator[Stamped]:
         """The parent's log, as the fork has it."""
-        versions: dict[int, int] = {}  # from the parent's to the fork's
-        for version, stamped in enumerate(_merge_placeholders(self._trimmed(log)), 1):
-            versions[stamped.version] = version
+        versions: dict[Version, Version] = {}  # from the parent's to the fork's
+        for count, stamped in enumerate(_merge_placeholders(self._trimmed()), 1):
+            version = versions[stamped.version] = Version(count)
             event = stamped.event
             self._named.update((owner, digest) for owner, digest in event.bodies() if digest)
             if event.undoes:
@@ -47,8 +51,8 @@ class Fork:
             if block.id in self._left_behind:
                 yield from lifecycle.deactivate(session, block.id, "left-behind")
 
-    def _trimmed(self, log: Iterable[Stamped]) -> Iterator[Stamped]:
-        for stamped in log:
+    def _trimmed(self) -> Iterator[Stamped]:
+        for stamped in islice(self._parent.index.events(), self._version):
             event = self._trim(stamped.event) if self._beyond else stamped.event
             if event == stamped.event:
                 yield stamped
@@ -101,7 +105,7 @@ class Fork:
             return block.model_copy(update={"summary": None, "topic": None, "kept_text": None})
         return block
 
-    def _is_beyond(self, place: int) -> bool:
+    def _is_beyond(self, place: Place) -> bool:
         return runs.contains(self._beyond, place)
 
 
@@ -115,7 +119,7 @@ def _places_beyond(session: SessionAggregate, ref: str) -> Runs:
     if not last:
         raise Refused(f"{name_of(item)} is not in the conversation, so a fork cannot end there.")
     cut = session.order.span(last)[1]
-    return runs.merged(session.order.arrange(((1, session.last_number),), cut))
+    return runs.merged(session.order.arrange(session.all_places, cut))
 
 
 def _merge_placeholders(log: Iterable[Stamped]) -> Iterator[Stamped]:

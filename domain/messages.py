@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from foldbook.domain import refs
+from foldbook.domain import ref_reuse, refs
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.exchanges import around
-from foldbook.domain.blocks.lifecycle import detach_loose_blocks, settle
+from foldbook.domain.blocks.lifecycle import Change, detach_loose_blocks, settle
 from foldbook.domain.errors import InvalidInput
 from foldbook.domain.events import Decision, MessagesRecorded, MessagesRetired
+from foldbook.domain.ids import NO_PLACE, NO_REF, Number, Place, Ref
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.values import Block, Message, MessageFacts, RetireCause
@@ -19,16 +20,18 @@ _EXCHANGE_WINDOW = 1024
 
 
 class Placement(NamedTuple):
+    """A new message and where it goes: at the end, ahead of a place, or in another's stead."""
+
     facts: MessageFacts
-    before: int = 0
-    replaces: int = 0
-    ref: int = 0  # an import brings its own
+    before: Place = NO_PLACE
+    replaces: Place = NO_PLACE
+    ref: Ref = NO_REF  # an import brings its own
 
 
 def record(session: SessionAggregate, placements: Sequence[Placement]) -> Decision[list[Message]]:
-    issued = iter(refs.issue(session, sum([not placement.ref for placement in placements])))
+    issued = iter(ref_reuse.issue(session, sum([not placement.ref for placement in placements])))
     messages = [
-        Message(number, ref or next(issued), before, replaces, *facts)
+        Message(Number(number), ref or next(issued), before, replaces, *facts)
         for number, (facts, before, replaces, ref) in enumerate(placements, session.last_number + 1)
     ]
     for start in range(0, len(messages), MESSAGES_PER_EVENT):
@@ -39,7 +42,7 @@ def record(session: SessionAggregate, placements: Sequence[Placement]) -> Decisi
 def append(session: SessionAggregate, incoming: Sequence[MessageFacts]) -> Decision[list[Message]]:
     messages = yield from record(session, [Placement(facts) for facts in incoming])
     if answered := late_answers(session, messages):
-        yield from settle(session, answered=answered)
+        yield from settle(session, Change(answered=answered))
     return messages
 
 
@@ -48,14 +51,16 @@ def late_answers(session: SessionAggregate, messages: Sequence[Message]) -> froz
     waiting = {call for block in session.blocks.values() for call in block.open_calls}
     if not waiting:
         return frozenset()
-    visible = {c for item in session.view if isinstance(item, Message) for c, _ in item.calls}
+    visible = {
+        c for item in session.shown_items if isinstance(item, Message) for c, _ in item.calls
+    }
     return frozenset(call for m in messages for call in m.answers if call in waiting) - visible
 
 
 def retirement(session: SessionAggregate, places: Runs, cause: RetireCause) -> MessagesRetired:
-    """The fact that `places` leave, with where they stood so that they can come back there."""
-    followed: dict[int, int] = {}
-    previous = 0
+    """The event in which `places` leave, with where they stood so that they can return there."""
+    followed: dict[Place, Place] = {}
+    previous = NO_PLACE
     for first, last in session.order.arrange(session.live):
         if previous != first - 1 and runs.contains(places, first):
             followed[first] = previous
@@ -68,8 +73,17 @@ def retire(
 ) -> Decision[Runs]:
     if places := runs.intersection(places, session.live):
         yield retirement(session, places, cause)
-        yield from settle(session, taken_back=places, may_return=("edited",))
+        yield from settle(session, Change(taken_back=places), may_return=("edited",))
     return places
+
+
+def pop(session: SessionAggregate) -> Decision[Message | None]:
+    """Retires the conversation's last message alone."""
+    if not session.live:
+        return None
+    last = session.message_at(session.order.arrange(session.live)[-1][1])
+    yield from retire(session, runs.of([last.place]), "rewound")
+    return last
 
 
 def clear(session: SessionAggregate) -> Decision[None]:
@@ -79,7 +93,7 @@ def clear(session: SessionAggregate) -> Decision[None]:
 
 def whole_exchanges(session: SessionAggregate, names: Sequence[str]) -> Runs:
     """The places of the named messages, with the calls and results that cannot stay behind."""
-    places: list[int] = []
+    places: list[Place] = []
     for name in names:
         message = refs.look_up(session, name)
         if isinstance(message, Block):
@@ -92,7 +106,7 @@ def whole_exchanges(session: SessionAggregate, names: Sequence[str]) -> Runs:
     return runs.of(places)
 
 
-def _live_neighbours(session: SessionAggregate, place: int) -> list[Message]:
+def _live_neighbours(session: SessionAggregate, place: Place) -> list[Message]:
     rank = session.order.rank(place)
     low, high = max(0, rank - _EXCHANGE_WINDOW), rank + _EXCHANGE_WINDOW
     return session.messages_at(session.order.arrange(session.live, low, high))

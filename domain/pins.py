@@ -14,7 +14,7 @@ from foldbook.domain.values import Block
 
 def pin(session: SessionAggregate, names: Sequence[str]) -> Decision[Runs]:
     for name in names:
-        locate(session, name)
+        locate(session, name, session.shown_items)  # refuses one that is folded or retired
     if places := runs.difference(_places(session, names), session.pins):
         yield MessagesPinned(places=places)
     return places

@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.events import BodiesRedacted, ContentErased, Decision
-from foldbook.domain.values import Digest, Erasure, Message, Owner, Secret, owner_of
+from foldbook.domain.ids import Digest, Owner
+from foldbook.domain.values import Erasure, Message, Secret, owner_of
 
 _COMMONPLACE_TOKENS = 14  # about 40 characters: anybody might say that again, and mean it anew
 
@@ -42,8 +43,8 @@ def resent(session: SessionAggregate, recorded: Sequence[Message]) -> list[Messa
     A short message counts only if the erased one has left and a neighbour has come along with it,
     so that erasing one "yes" does not erase every later one.
     """
-    numbers = [int(owner.split()[1]) for owner in session.erasures if owner.startswith("message ")]
-    erased = session.index.messages(numbers)
+    numbers = [owner.split()[1] for owner in session.erasures if owner.startswith("message ")]
+    erased = [session.message(int(number)) for number in numbers]
     return [
         message
         for message in recorded
@@ -62,7 +63,7 @@ def _is_resend(session: SessionAggregate, original: Message, message: Message) -
     for step in (-1, 1):
         pair = [original.number + step, message.number + step]
         if pair[0] >= 1 and pair[1] <= session.last_number:
-            then, now = session.index.messages(pair)
+            then, now = map(session.message, pair)
             if then.fingerprint == now.fingerprint:
                 return True
     return False

@@ -1,70 +1,87 @@
-"""A session's working set, and how each event changes it. Applying a fact never refuses it."""
+"""A session's state, and how each event changes it. An event has happened, so none is refused."""
 
 from dataclasses import dataclass, field
+from typing import assert_never
 
 from foldbook.domain import events
+from foldbook.domain.ids import (
+    NO_NUMBER,
+    NO_REF,
+    NO_VERSION,
+    Digest,
+    Number,
+    Owner,
+    Place,
+    Ref,
+    Version,
+)
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.order import Insertion
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.timing import Timing
-from foldbook.domain.values import Block, Digest, Erasure, Message, Owner, Profile, Secret
+from foldbook.domain.values import Block, Erasure, Message, Profile, Secret, block_number
 
 
 @dataclass(slots=True)
 class State:
-    """All that a snapshot holds: numbers, runs of numbers and the active blocks."""
+    """All that a snapshot holds. Its size follows the live view, and not the history."""
 
     id: str
-    version: int = 0
+    version: Version = NO_VERSION
     profile: Profile = field(default_factory=Profile)
-    live: Runs = ()
-    live_count: int = 0
-    insertions: list[Insertion] = field(default_factory=list)
-    current_message_at: dict[int, int] = field(
-        default_factory=dict
-    )  # places whose message was replaced
-    pins: Runs = ()
-    blocks: dict[str, Block] = field(default_factory=dict)  # active, swept or not
-    excluded: dict[str, Runs] = field(default_factory=dict)  # swept blocks, with their copies
-    redactions: dict[Digest, Digest] = field(default_factory=dict)
-    aliases: dict[str, str] = field(default_factory=dict)  # fingerprints, before and after those
-    secrets: tuple[Secret, ...] = ()
-    erasures: dict[Owner, Erasure] = field(default_factory=dict)
-    last_number: int = 0
-    last_ref: int = 0
-    last_block: int = 0
     timing: Timing = field(default_factory=Timing)
 
+    # The conversation
+    live: Runs = ()  # its places, folded ones included
+    live_count: int = 0
+    insertions: list[Insertion] = field(default_factory=list)
+    current_message_at: dict[Place, Number] = field(default_factory=dict)  # where one was replaced
+    pins: Runs = ()
 
-def evolve(state: State, event: events.Event) -> None:
-    state.version += 1
+    # Blocks
+    blocks: dict[str, Block] = field(default_factory=dict)  # the active ones, swept or not
+    excluded: dict[str, Runs] = field(default_factory=dict)  # swept, with copies of their summaries
+
+    # What stands in for text that is gone
+    redactions: dict[Digest, Digest] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)  # the same, for fingerprints
+    secrets: tuple[Secret, ...] = ()
+    erasures: dict[Owner, Erasure] = field(default_factory=dict)
+
+    # What has been issued
+    last_number: Number = NO_NUMBER
+    last_ref: Ref = NO_REF
+    last_block: int = 0
+
+    # What the look-up tables must hold, so that a missing row is noticed
+    blocks_committed: int = 0
+    ever_swept: list[str] = field(default_factory=list)
+    last_renumbered: tuple[Ref, Number] | None = None
+
+
+def evolve(state: State, event: events.Event) -> None:  # noqa: C901  # one case for each event  # one case for each event
+    state.version = Version(state.version + 1)
     match event:
         case events.MessagesRecorded():
             _record(state, event.messages)
         case events.MessagesRetired():
-            state.live = runs.difference(state.live, event.places)
-            state.live_count = runs.count(state.live)
+            _set_live(state, runs.difference(state.live, event.places))
         case events.MessagesRestored():
-            state.live = runs.union(state.live, event.places)
-            state.live_count = runs.count(state.live)
-            for place, number in event.current_message_at.items():
-                state.current_message_at[place] = number
-                if number == place:
-                    del state.current_message_at[place]
+            _restore(state, event)
         case events.MessagesPinned():
             state.pins = runs.union(state.pins, event.places)
         case events.MessagesUnpinned():
             state.pins = runs.difference(state.pins, event.places)
         case events.BlockCommitted():
-            _exchange(state, event.block.children, (event.block,))
-            state.last_block = max(state.last_block, block_number(event.block.id))
+            _commit(state, event.block)
         case events.BlockDeactivated():
-            _exchange(state, (event.block_id,), event.returns)
+            _swap_blocks(state, (event.block_id,), event.returns)
         case events.BlockReactivated():
-            _exchange(state, event.absorbs, (event.block,))
+            _swap_blocks(state, event.absorbs, (event.block,))
         case events.OrphansExcluded():
             for finding in event.findings:
                 state.excluded[finding.block] = event.summary_copies.get(finding.block, ())
+            state.ever_swept = sorted({*state.ever_swept, *state.excluded})
         case events.SummaryCopiesHidden():
             for block_id, places in event.summary_copies.items():
                 state.excluded[block_id] = runs.union(state.excluded.get(block_id, ()), places)
@@ -77,49 +94,71 @@ def evolve(state: State, event: events.Event) -> None:
             state.secrets += event.secrets
         case events.ContentErased():
             state.erasures = state.erasures | event.erasures
-        case events.SessionDescribed():
+        case events.SessionStarted() | events.SessionDescribed():
             state.profile = event.profile
         case events.SessionForked():
             lineage = {"parent": event.parent, "fork_point": event.fork_point}
             state.profile = state.profile.model_copy(update=lineage)
-
-
-def block_number(block_id: str) -> int:
-    """The 7 of `b7`, or 0 for an imported id of another shape."""
-    digits = block_id[1:]
-    return int(digits) if block_id[:1] == "b" and digits.isdecimal() and len(digits) < 16 else 0
+        case _:
+            assert_never(event)
 
 
 def _record(state: State, messages: tuple[Message, ...]) -> None:
-    no_places = []
+    without_a_place = []  # replacements, and messages whose text a source did not keep
     for message in messages:
         if message.ref > state.last_ref:
             state.last_ref = message.ref
+        if int(message.ref) != message.number:
+            state.last_renumbered = (message.ref, message.number)
         if message.replaces:
             state.current_message_at[message.replaces] = message.number
-            no_places.append(message.number)
-        elif message.body is None:
-            no_places.append(message.number)
+        if message.replaces or message.body is None:
+            without_a_place.append(Place(message.number))
         if message.before:
-            first = message.number
-            if state.insertions and state.insertions[-1][1:] == (first - 1, message.before):
-                first = state.insertions.pop()[0]
-            state.insertions.append((first, message.number, message.before))
+            _insert(state, Place(message.number), message.before)
     state.last_number = messages[-1].number
-    recorded: Runs = ((messages[0].number, state.last_number),)
-    if no_places:
-        recorded = runs.difference(recorded, runs.of(no_places))
+    recorded = runs.span(messages[0].number, state.last_number)
+    if without_a_place:
+        recorded = runs.difference(recorded, runs.of(without_a_place))
     state.live = runs.union(state.live, recorded)
-    state.live_count += len(messages) - len(no_places)
+    state.live_count += len(messages) - len(without_a_place)
 
 
-def _exchange(state: State, leaving: tuple[str, ...], entering: tuple[Block, ...]) -> None:
+def _insert(state: State, place: Place, before: Place) -> None:
+    first = place
+    if state.insertions and state.insertions[-1][1:] == (place - 1, before):
+        first = state.insertions.pop()[0]  # it continues the last insertion
+    state.insertions.append((first, place, before))
+
+
+def _restore(state: State, event: events.MessagesRestored) -> None:
+    _set_live(state, runs.union(state.live, event.places))
+    for place, number in event.current_message_at.items():
+        if Place(number) == place:  # its first message, which needs no entry
+            state.current_message_at.pop(place, None)
+        else:
+            state.current_message_at[place] = number
+
+
+def _commit(state: State, block: Block) -> None:
+    if block.id not in state.blocks:  # an import commits an active block again if it has changed
+        state.blocks_committed += 1
+    state.last_block = max(state.last_block, block_number(block.id))
+    _swap_blocks(state, block.children, (block,))
+
+
+def _set_live(state: State, places: Runs) -> None:
+    state.live, state.live_count = places, runs.count(places)
+
+
+def _swap_blocks(state: State, leaving: tuple[str, ...], entering: tuple[Block, ...]) -> None:
     for block_id in leaving:
         state.blocks.pop(block_id, None)
     state.blocks.update((block.id, block) for block in entering)
 
 
 def _chained(earlier: dict[str, str], later: dict[str, str]) -> dict[str, str]:
+    """If a led to b, and now b leads to c, both lead to c."""
     if later.keys().isdisjoint(earlier.values()):
         return earlier | later
     return {old: later.get(new, new) for old, new in earlier.items()} | later

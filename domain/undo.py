@@ -1,13 +1,29 @@
 """Undo: a compensating event, or the reason why later events stand in its way."""
 
 from collections.abc import Iterable
+from typing import assert_never
 
-from foldbook.domain import events, refs
+from foldbook.domain import events, ref_reuse
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks import lifecycle, orphans
 from foldbook.domain.errors import Refused
 from foldbook.domain.events import Decision, Event, Stamped
+from foldbook.domain.ids import Version
 from foldbook.domain.positions import runs
+from foldbook.domain.positions.runs import Runs
+from foldbook.domain.values import Block
+
+_NotUndoable = (
+    events.SessionStarted
+    | events.SessionDescribed
+    | events.SessionForked
+    | events.MessagesRecorded
+    | events.MessagesRestored
+    | events.SummaryCopiesHidden
+    | events.OrphansRestored
+    | events.BodiesRedacted
+    | events.ContentErased
+)
 
 
 def is_deliberate(event: Event) -> bool:
@@ -18,15 +34,16 @@ def is_deliberate(event: Event) -> bool:
         case events.BlockReactivated():
             return event.manual
         case events.BlockCommitted():
-            sent_by_the_host = event.block.adopted and event.block.hides
-            return event.block.origin is not None and not sent_by_the_host
-    return isinstance(
-        event,
-        events.OrphansExcluded | events.MessagesPinned | events.MessagesUnpinned,
-    )
+            return event.block.kind in ("fold", "adopted")
+        case events.OrphansExcluded() | events.MessagesPinned() | events.MessagesUnpinned():
+            return True
+        case _ if isinstance(event, _NotUndoable):
+            return False
+        case _:
+            assert_never(event)
 
 
-def last_deliberate(session: SessionAggregate, newest_first: Iterable[Stamped]) -> int:
+def last_deliberate(session: SessionAggregate, newest_first: Iterable[Stamped]) -> Version:
     undone = set()
     for stamped in newest_first:
         if stamped.event.undoes:
@@ -58,18 +75,14 @@ def undo(session: SessionAggregate, target: Stamped, later: Iterable[Stamped]) -
 
 
 def _compensate(
-    session: SessionAggregate, event: Event, version: int, recorded: int
+    session: SessionAggregate, event: Event, version: Version, recorded: int
 ) -> Decision[None]:
+    """`recorded` is the first later version that recorded a message, or 0."""
     match event:
         case events.OrphansExcluded():
             yield from orphans.restore(session, [f.block for f in event.findings], version)
         case events.BlockCommitted() | events.BlockReactivated():
-            block = event.block
-            if block.id in session.blocks:
-                yield from lifecycle.deactivate(session, block.id, undoes=version)
-            elif session.record_of(block.id).state == "distilled":
-                rival = lifecycle.overlapping_block(session, block)
-                raise Refused(f"{rival.id if rival else 'another block'} is built on {block.id}.")
+            yield from _switch_off(session, event.block, version)
         case events.BlockDeactivated():
             yield from lifecycle.reactivate(session, event.block_id, undoes=version)
         case events.MessagesRetired():
@@ -80,17 +93,31 @@ def _compensate(
             if places := runs.intersection(event.places, session.pins):
                 yield events.MessagesUnpinned(places=places, undoes=version)
         case events.MessagesUnpinned():
-            for place in runs.numbers(event.places):
-                if covering := session.covering_block(place):
-                    raise Refused(f"{covering.id} has folded what it unpinned.")
-            if places := runs.difference(event.places, session.pins):
-                yield events.MessagesPinned(places=places, undoes=version)
-        case _:
+            yield from _pin_again(session, event.places, version)
+        case _ if isinstance(event, _NotUndoable):
             raise Refused("it is not a sweep, fold, deactivation, retirement or pin.")
+        case _:
+            assert_never(event)
+
+
+def _switch_off(session: SessionAggregate, block: Block, version: Version) -> Decision[None]:
+    if block.id in session.blocks:
+        yield from lifecycle.deactivate(session, block.id, undoes=version)
+    elif session.cause_of(block) == "distilled":
+        above = lifecycle.overlapping_block(session, block)
+        raise Refused(f"{above.id if above else 'another block'} is built on {block.id}.")
+
+
+def _pin_again(session: SessionAggregate, places: Runs, version: Version) -> Decision[None]:
+    for place in runs.numbers(places):
+        if block := session.covering_block(place):
+            raise Refused(f"{block.id} has folded what it unpinned.")
+    if places := runs.difference(places, session.pins):
+        yield events.MessagesPinned(places=places, undoes=version)
 
 
 def _restore(
-    session: SessionAggregate, event: events.MessagesRetired, version: int
+    session: SessionAggregate, event: events.MessagesRetired, version: Version
 ) -> Decision[None]:
     places = runs.difference(event.places, session.live)
     if not places:
@@ -100,7 +127,9 @@ def _restore(
     for retirement in session.index.retirements(places).values():
         if retirement.version != version:
             raise Refused(f"its messages were retired again at version {retirement.version}.")
-    if not refs.still_own_refs(session, session.messages_at(places)):
+    if not ref_reuse.still_own_refs(session, session.messages_at(places)):
         raise Refused("its refs have been issued to other messages.")
     yield events.MessagesRestored(places=places, undoes=version)
-    yield from lifecycle.settle(session, arrived=places, may_return=("edited", "detached"))
+    yield from lifecycle.settle(
+        session, lifecycle.Change(arrived=places), may_return=("edited", "detached")
+    )

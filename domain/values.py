@@ -4,12 +4,8 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from foldbook.domain.positions.runs import Runs, intersection
-
-Digest = str
-
-# What in a session has a body: "message 7", by its number, "block b2", "title" or "system".
-Owner = str
+from foldbook.domain.ids import Digest, Number, Owner, Place, Ref, Version
+from foldbook.domain.positions.runs import Runs, RunsOf, intersection
 
 # How a message is tied to its neighbours. A "piece" is part of a reply that spans several
 # messages; a "result" or "failure" holds nothing but tool output.
@@ -17,8 +13,17 @@ Kind = Literal["", "reasoning", "piece", "result", "failure"]
 
 RetireCause = Literal["edited", "rewound", "removed", "truncated", "compacted", "manual"]
 
-OffCause = Literal["distilled", "edited", "detached", "manual", "source", "left-behind"]
-BlockState = Literal["active"] | OffCause
+# A block is "active", "excluded" by a sweep, or "inactive" for one of these causes.
+BlockState = Literal["active", "excluded", "inactive"]
+InactiveCause = Literal["distilled", "edited", "detached", "manual", "source", "left-behind"]
+
+BlockKind = Literal[
+    "fold",  # written in this session, or in the one that it was forked from
+    "imported",  # a source's summary of this conversation
+    "unproven",  # a source's summary that may be of another conversation, and so hides nothing
+    "adopted",  # another session's summary, which somebody asked to have shown here
+    "copy",  # another session's summary, which the host sent as a message
+]
 
 Verdict = Literal["native", "foreign", "doubtful", "unprovable"]
 
@@ -44,38 +49,36 @@ class MessageFacts(NamedTuple):
 
     role: str
     tokens: int
-    fingerprint: str
+    fingerprint: str  # equal for two messages that say the same, however they are packaged
     body: Digest | None
     kind: Kind = ""
     calls: tuple[tuple[str, str], ...] = ()  # each call's id and tool
-    answers: tuple[str, ...] = ()
-    host_id: str | None = None
+    answers: tuple[str, ...] = ()  # the ids of the calls that it has results for
+    host_id: str | None = None  # the id that its host gave it
 
 
 class Message(NamedTuple):
-    """A recorded message: where it stands, then the fields of its facts.
+    """A recorded message: where it stands, and then the fields of its MessageFacts.
 
-    `number` is private and never reused. `ref` is public, and differs from it only in imported
-    sessions and once refs are reissued. `body` is None when a source kept only the message's id.
+    It is stored as a list. A field that is added goes last and has a default.
     """
 
-    number: int
-    ref: int
-    before: int  # the place it was put ahead of, or 0 for the end
-    replaces: int  # the place it took over, or 0
+    number: Number
+    ref: Ref
+    before: Place  # the place that it was put ahead of, or NO_PLACE for the end
+    replaces: Place  # the place that it took over, or NO_PLACE
     role: str
     tokens: int
     fingerprint: str
-    body: Digest | None
+    body: Digest | None  # None when a source kept only the message's id
     kind: Kind
     calls: tuple[tuple[str, str], ...]
     answers: tuple[str, ...]
     host_id: str | None
 
     @property
-    def place(self) -> int:
-        """A position in the conversation, named after the first message that held it."""
-        return self.replaces or self.number
+    def place(self) -> Place:
+        return self.replaces or Place(self.number)
 
 
 class Summary(Value):
@@ -85,15 +88,17 @@ class Summary(Value):
     role: str
     tokens: int
     fingerprint: str
-    cites: Runs = ()  # refs that its text mentions
+    cites: RunsOf[Ref] = ()  # refs that its text mentions
 
 
 class Block(Value):
+    """A summary, and what it stands in for. `kind` says how it came to be here."""
+
     id: str
     tier: int = 1
     summary: Summary | None = None  # None when a source kept no trace of it
     topic: Digest | None = None
-    anchor: int  # the summary stands right after this place
+    anchor: Place  # the summary stands right after this place
     covers: Runs = ()  # places, those of its children included
     spared: Runs = ()  # places inside its range that it leaves in the view
     children: tuple[str, ...] = ()
@@ -108,6 +113,19 @@ class Block(Value):
     # Those ids fit this session's messages under an older id scheme, or its parent's.
     ids_match_legacy_scheme: bool = Field(False, alias="vouched")
     kept_text: Digest | None = None  # the originals, as the source rendered them
+
+    @property
+    def kind(self) -> BlockKind:
+        if self.adopted:
+            return "copy" if self.hides else "adopted"
+        if self.origin is not None:
+            return "fold"
+        return "imported" if self.hides else "unproven"
+
+    @property
+    def is_from_a_source(self) -> bool:
+        """Whether an import brought it, so that its source decides when it is active."""
+        return self.origin is None
 
     @property
     def body(self) -> Digest | None:
@@ -127,6 +145,8 @@ class Block(Value):
 
 
 class Profile(Value):
+    """A session's settings, and what is known of where it came from."""
+
     dialect: str | None = None  # None until a message shows which it is
     title: Digest | None = None
     system: Digest | None = None  # instructions that are sent beside the messages
@@ -172,24 +192,37 @@ class Erasure(Value):
 class Retirement(NamedTuple):
     """How a place last left the conversation."""
 
-    followed: int  # the place that came before it then
+    followed: Place  # the place that came before it then
     cause: RetireCause
-    version: int
+    version: Version
 
 
 class BlockRecord(NamedTuple):
     block: Block
-    state: BlockState
-    version: int  # when it was committed
+    cause: InactiveCause | None  # None while it is active
+    version: Version  # when it was committed
 
 
 Item = Message | Block
 
 
-def place_of(item: Item) -> int:
+def place_of(item: Item) -> Place:
     """Where an entry stands in the conversation."""
     return item.anchor if isinstance(item, Block) else item.place
 
 
 def owner_of(item: Item) -> Owner:
     return f"block {item.id}" if isinstance(item, Block) else f"message {item.number}"
+
+
+def block_number(block_id: str) -> int:
+    """The 7 of `b7`, or 0 for an imported id of another shape."""
+    digits = block_id[1:]
+    return int(digits) if block_id[:1] == "b" and digits.isdecimal() and len(digits) < 16 else 0
+
+
+def speaker(item: Item) -> str:
+    """A role for people to read. On the wire, summaries and some tool results are the user's."""
+    if isinstance(item, Block):
+        return "summary"
+    return "tool" if item.kind in ("result", "failure") else item.role

@@ -1,7 +1,6 @@
 """A session for the OpenAI Agents SDK. It needs the `agents` extra."""
 
 import asyncio
-from functools import cached_property
 
 from agents import SessionSettings, TResponseInputItem
 
@@ -22,11 +21,14 @@ class FoldbookSession:
         self.session_id = checked_id(session_id)
         self.session_settings = session_settings
         self._ledger = ledger
+        self._session: Session | None = None
 
-    @cached_property
+    @property
     def session(self) -> Session:
         """The Foldbook session, to fold or to read. Its methods block."""
-        return self._ledger.session(self.session_id, dialect="openai-responses")
+        if self._session is None:
+            self._session = self._ledger.session(self.session_id, dialect="openai-responses")
+        return self._session
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
         """The view, or its last `limit` items."""

@@ -4,7 +4,7 @@ import io
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import IO, Any, Self
@@ -16,12 +16,12 @@ from foldbook.app.arguments import (
     checked,
     checked_id,
     checked_name,
-    checked_path,
     checked_reason,
     to_microseconds,
 )
 from foldbook.app.commands import start, sweep
 from foldbook.app.commands.turn import Turns
+from foldbook.app.context import SessionContext
 from foldbook.app.maintenance import erase, export, rebuild, redact, remove, verify
 from foldbook.app.progress import Progress, no_progress
 from foldbook.app.queries import search, sessions
@@ -39,13 +39,12 @@ from foldbook.app.results import (
 from foldbook.app.view import View
 from foldbook.domain.errors import InvalidInput, UnknownSession
 from foldbook.domain.events import IMPORT_ACTOR
-from foldbook.domain.values import Profile
-from foldbook.formats import dialects, files, request_body
-from foldbook.formats.message import TokenCounter
+from foldbook.formats import dialects, output_file, request_body
+from foldbook.formats.files import checked_path
+from foldbook.formats.tokens import TokenCounter
 from foldbook.session import Session
-from foldbook.store import schema
+from foldbook.store import upgrade
 from foldbook.store.repository import Repository
-from foldbook.store.unit_of_work import UnitOfWork
 
 PathLike = str | os.PathLike[str]
 
@@ -73,16 +72,13 @@ class Ledger:
         check_function("count_tokens", count_tokens, optional=True)
         check_function("clock", clock, optional=True)
         check_function("progress", progress)
-        self._db = schema.connect(location, create=create)
+        self._storage = upgrade.open_storage(
+            location, create=create, fill_projections=lambda new: rebuild.rebuild_all(new, progress)
+        )
         self._counter = count_tokens
         self._progress = progress
-        try:
-            rebuild.upgrade(self._db, progress)
-        except BaseException:
-            self._db.close()
-            raise
         now = (lambda: to_microseconds(clock())) if clock else (lambda: time.time_ns() // 1000)
-        self._repository = Repository(self._db, now, actor)
+        self._repository = Repository(self._storage, now, actor)
 
     def __enter__(self) -> Self:
         return self
@@ -96,11 +92,11 @@ class Ledger:
     @property
     def location(self) -> str:
         """The path or URL, without its password."""
-        return self._db.location
+        return self._storage.location
 
     def close(self) -> None:
-        self._db.close()
-        self._repository.forget()
+        self._storage.close()
+        self._repository.cache.clear()
 
     # Sessions
 
@@ -115,28 +111,25 @@ class Ledger:
         parent: str | None = None,
     ) -> Session:
         """Opens a session, or starts it. Settings that are left out stay as they are."""
-        settings = start.checked_settings(dialect, protected_tools, ref_capacity, parent)
-        if not isinstance(title, str | None):
-            raise InvalidInput(f"a title is some text, not {title!r:.40}.")
-        with suppress(UnknownSession):
-            profile = self._repository.query(checked_id(session_id), start.profile_of)
-            if start.is_configured(profile, title, settings):
-                return self._handle(session_id, profile)
-
-        def act(work: UnitOfWork) -> Profile:
-            start.configure(work, title=work.keep_text(title), **settings)
-            return work.session.profile
-
-        return self._handle(session_id, self._repository.command(session_id, act, may_start=True))
+        context = self._context(checked_id(session_id))
+        profile = start.open_or_start(
+            context,
+            dialect=dialect,
+            title=title,
+            protected_tools=protected_tools,
+            ref_capacity=ref_capacity,
+            parent=parent,
+        )
+        return Session(context, dialects.named(profile.dialect))
 
     def find(self, name: str) -> Session:
         """Opens an existing session by its id, or by a prefix that only it has."""
-        session_id = self.resolve(name)
-        return self._handle(session_id, self._repository.query(session_id, start.profile_of))
+        context = self._context(self.resolve(name))
+        return Session(context, dialects.named(context.query(start.profile_of).dialect))
 
     def resolve(self, name: str) -> str:
         """The id that `name` means: itself, or the only one that begins with it."""
-        return sessions.resolve(self._db, checked_id(name))
+        return sessions.resolve(self._storage, checked_id(name))
 
     def sessions(self) -> list[SessionInfo]:
         """Every session, most recently active first."""
@@ -162,10 +155,8 @@ class Ledger:
                 "the request continues a response that the provider has stored, so it holds only "
                 "the new items. Append it instead."
             )
-        expected = dialects.named(dialect)
-        turns = Turns(
-            self._repository, checked_id(session_id), expected, self._counter, may_start=True
-        )
+        context = self._context(checked_id(session_id))._replace(may_start=True)
+        turns = Turns(context, dialects.named(dialect))
         if append:
             return turns.append(messages, labels=False, system=system)
         return turns.sync(messages, replace=replace, labels=False, system=system)
@@ -237,13 +228,13 @@ class Ledger:
         """Writes sessions, or all, as JSON Lines that `import_paths` reads back."""
         named = [self._existing(name) or "" for name in dict.fromkeys(as_list(sessions))]
         if not isinstance(to, str | os.PathLike):
-            return export.export(self._db, named, _text_stream(to), self._progress)
-        return export.export_to_file(self._db, named, self._target(to), self._progress)
+            return export.export(self._storage, named, _text_stream(to), self._progress)
+        return export.export_to_file(self._storage, named, self._target(to), self._progress)
 
     def output(self, to: PathLike | IO[str]) -> AbstractContextManager[IO[str]]:
         """Opens a file for a copy of conversations: private, and written whole or not at all."""
         return (
-            files.replacing(self._target(to))
+            output_file.replacing(self._target(to))
             if isinstance(to, str | os.PathLike)
             else nullcontext(_text_stream(to))
         )
@@ -259,17 +250,17 @@ class Ledger:
         session_id = self._existing(session_id)
         try:
             return rebuild.rebuild(
-                self._db, session_id, self._progress, check=check, accept_loss=accept_loss
+                self._storage, session_id, self._progress, check=check, accept_loss=accept_loss
             )
         finally:
-            self._repository.forget()
+            self._repository.cache.clear()
 
     def verify(
         self, session_id: str | None = None, *, heads: Mapping[str, str] | None = None
     ) -> VerifyReport:
         """Checks hash chains, bodies and projections. `heads` has hashes kept elsewhere, by id."""
         checked("heads", heads, Mapping | None, "a dict from ids to hashes")
-        return verify.verify(self._db, self._existing(session_id), heads or {}, self._progress)
+        return verify.verify(self._storage, self._existing(session_id), heads or {}, self._progress)
 
     def redact(self, text: str, *, fix: bool = False, reason: str | None = None) -> RedactReport:
         """Finds a secret in all sessions, at all versions. `fix` erases it."""
@@ -297,20 +288,20 @@ class Ledger:
             if checked("an age", older_than, timedelta, "a timedelta") < timedelta():
                 raise InvalidInput("an age cannot be negative.")
             before = self._repository.clock() - older_than // timedelta(microseconds=1)
-        return remove.remove(self._db, list(map(checked_id, session_ids)), before, fix=fix)
+        return remove.remove(self._storage, list(map(checked_id, session_ids)), before, fix=fix)
 
     def _existing(self, session_id: str | None) -> str | None:
-        if session_id is not None and not sessions.exists(self._db, checked_id(session_id)):
+        if session_id is not None and not self._storage.sessions.exists(checked_id(session_id)):
             raise UnknownSession(session_id)
         return session_id
 
     def _target(self, to: PathLike) -> Path:
-        if self._db.owns(path := checked_path(to)):
+        if self._storage.owns(path := checked_path(to)):
             raise InvalidInput(f"{path} is the ledger itself. Choose another file.")
         return path
 
-    def _handle(self, session_id: str, profile: Profile) -> Session:
-        return Session(self._repository, session_id, dialects.named(profile.dialect), self._counter)
+    def _context(self, session_id: str) -> SessionContext:
+        return SessionContext(self._repository, session_id, self._counter)
 
 
 def _text_stream(stream: IO[str]) -> IO[str]:

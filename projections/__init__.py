@@ -1,28 +1,35 @@
-"""Tables derived from events. They hold no conversation text, and can always be rebuilt."""
+"""What is derived from events: the values that reads use, and the tables that make them quick.
+
+No table holds conversation text, and every one can be rebuilt.
+"""
 
 from zlib import crc32
 
 from foldbook.domain.events import EVENT_TYPES, Stamped
 from foldbook.domain.state import State
-from foldbook.projections import catalogue
-from foldbook.projections.indexes import message_index, secrets, snapshots, sweeps
-from foldbook.projections.tables import Projection, Rows
+from foldbook.projections import catalogue, exclusions, live_view, ref_map
+from foldbook.projections.indexes import secrets
+from foldbook.projections.tables import Projection, Rows, Table
 
+# To be listed here is all that a projection needs to be created, filled, checked and rebuilt.
 PROJECTIONS: list[Projection] = [
-    snapshots.PROJECTION,
-    message_index.PROJECTION,
-    sweeps.PROJECTION,
+    live_view.PROJECTION,
+    ref_map.PROJECTION,
+    exclusions.PROJECTION,
     secrets.PROJECTION,
     catalogue.PROJECTION,
 ]
 
 
 def project(rows: Rows, state: State, stamped: Stamped) -> None:
-    """Adds the rows for an event that `state` has just applied, on append and on rebuild alike."""
-    snapshots.project(rows, state, stamped)
-    message_index.project(rows, state, stamped)
-    sweeps.project(rows, state, stamped)
-    secrets.project(rows, state, stamped)
+    """Adds the rows for an event that `state` has just applied."""
+    for projection in PROJECTIONS:
+        if projection.project:
+            projection.project(rows, state, stamped)
+
+
+def tables() -> list[Table]:
+    return [table for projection in PROJECTIONS for table in projection.tables]
 
 
 def versions() -> str:

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.values import Digest
+from foldbook.domain.ids import Digest
+from foldbook.projections.live_view import LiveView
 from foldbook.projections.tables import Projection, Queries, Rows, Table
 
 CATALOGUE = Table(
@@ -23,7 +24,8 @@ CATALOGUE = Table(
     },
     key_size=1,
 )
-PROJECTION = Projection("catalogue", 2, (CATALOGUE,))
+# Only the last event's row would stay, so `summarise` fills it once, at the end of a command.
+PROJECTION = Projection("catalogue", 2, (CATALOGUE,), project=None)
 
 _YEAR_9999 = 253_370_764_800_000_000
 
@@ -42,8 +44,7 @@ class Listing(NamedTuple):
     complete: int
 
 
-def project(rows: Rows, session: SessionAggregate, head: bytes) -> None:
-    """Runs once after a series of events, since only the last one's row would stay."""
+def summarise(rows: Rows, session: SessionAggregate, view: LiveView, head: bytes) -> None:
     profile = session.profile
     rows.put(
         CATALOGUE,
@@ -52,7 +53,7 @@ def project(rows: Rows, session: SessionAggregate, head: bytes) -> None:
         head,
         session.timing.last_active,
         session.live_count,
-        session.tokens,
+        view.tokens,
         profile.dialect,
         profile.title and session.shown_body("title", profile.title),
         profile.source,

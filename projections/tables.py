@@ -1,8 +1,11 @@
 """What a projection is made of. The SQL here is valid in SQLite and in PostgreSQL."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
+
+from foldbook.domain.events import Stamped
+from foldbook.domain.state import State
 
 Row = tuple[Any, ...]
 
@@ -14,7 +17,7 @@ class Queries(Protocol):
 class Table:
     """Rows are keyed by their first `key_size` columns, and the first is always the session."""
 
-    small_rows = True  # which SQLite stores best inside their key's own tree
+    small_rows = True  # SQLite then stores the rows inside the key's own tree
 
     def __init__(
         self, name: str, columns: dict[str, str], key_size: int, indexes: Iterable[str] = ()
@@ -40,15 +43,18 @@ class Table:
         return row
 
 
-@dataclass
-class Projection:
-    name: str
-    version: int  # raise it whenever the same events would give other rows
-    tables: tuple[Table, ...]
-
-
 class Rows(dict[Table, dict[Row, Row]]):
     """Rows that wait to be written or compared. A later row replaces one with the same key."""
 
     def put(self, table: Table, *row: object) -> None:
         self.setdefault(table, {})[row[: table.key_size]] = row
+
+
+@dataclass
+class Projection:
+    """Tables that are derived from events. `project` is called on append and on rebuild alike."""
+
+    name: str
+    version: int  # raise it whenever the same events would give other rows
+    tables: tuple[Table, ...]
+    project: Callable[[Rows, State, Stamped], None] | None  # given the state after the event

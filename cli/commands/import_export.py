@@ -44,13 +44,16 @@ def import_(
         rows = [(Styled("cyan", s.id), s.source, s.new_events, s.note or "") for s in changed]
         if rows:
             yield from table(
-                ("SESSION", "SOURCE", ">NEW EVENTS", "NOTE" * any(r[3] for r in rows)), rows
+                ("SESSION", "SOURCE", ">NEW EVENTS", "NOTE" if any(r[3] for r in rows) else ""),
+                rows,
             )
         counts = [f"Imported {plural(len(changed), 'session')}"]
         if unchanged := len(report.sessions) - len(changed):
             counts.append(f"{unchanged:,} had nothing new")
-        counts += [f"{len(report.skipped):,} skipped"] * bool(report.skipped)
-        counts += [plural(len(report.errors), "error")] * bool(report.errors)
+        if report.skipped:
+            counts.append(f"{len(report.skipped):,} skipped")
+        if report.errors:
+            counts.append(plural(len(report.errors), "error"))
         yield "; ".join(counts) + "."
 
     hint = f"{run.suggest('replay', changed[0].id)} tells a session's story." if changed else None

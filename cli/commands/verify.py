@@ -35,7 +35,7 @@ def rebuild(
     lines = [f"{verb}: the {d.projection} projection of {d.session}." for d in report.drift]
     counts = f"{plural(report.sessions, 'session')} from {plural(report.events, 'event')}"
     lines.append(
-        f"{'Checked' if check else 'Rebuilt'} {counts}." + " No drift." * (not report.drift)
+        f"{'Checked' if check else 'Rebuilt'} {counts}." + ("" if report.drift else " No drift.")
     )
     unmended = check and bool(report.drift)
     hint = f"{run.suggest('rebuild')} mends drift." if unmended else None

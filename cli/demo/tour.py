@@ -13,6 +13,7 @@ import typer
 
 from foldbook import InvalidInput, Refused
 from foldbook.cli.app import Group, build
+from foldbook.cli.commands import TOPIC_COMMANDS
 from foldbook.cli.invocation import Invocation
 from foldbook.cli.output.formatting import indented
 from foldbook.cli.output.terminal import Line, Output, Styled
@@ -81,12 +82,10 @@ def _workshop(keep: Path | None) -> Iterator[None]:
 
 
 def _run(command: str) -> str:
-    from foldbook.cli import COMMANDS  # which includes this one
-
     printed, complaints = io.StringIO(), io.StringIO()
     arguments = [*shlex.split(command), "--ledger", "ledger.db"]
     with redirect_stdout(printed), redirect_stderr(complaints):
-        status = build(COMMANDS)(arguments, prog_name="foldbook", standalone_mode=False)
+        status = build(TOPIC_COMMANDS)(arguments, prog_name="foldbook", standalone_mode=False)
     if status:
         raise Refused(f"`foldbook {command}` failed in the demo: {complaints.getvalue()}")
     return printed.getvalue()

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
+from typing import assert_never
 
-from foldbook import Problem, Step
+from foldbook import EventKind, Problem, Step
 from foldbook.cli.output.terminal import Line, Span, Styled, safe, width
-
-_EVENT_STYLES = {"block": "magenta", "orphans": "red", "echoes": "red", "session": "dim"}
 
 
 def plural(count: int, noun: str, nouns: str = "") -> str:
@@ -60,18 +59,15 @@ def story(steps: Iterable[Step]) -> Iterator[Line]:
         if date != day:
             yield Styled("bold", f"{date:<17}{'tokens':>8}{'change':>9}")
             day = date
-        style = _EVENT_STYLES.get(step.event.partition(".")[0], "")
         by_person = not step.actor.startswith("import:") and step.event != "messages.recorded"
-        notes = [f"by {step.actor}"] * by_person + [step.reason] * bool(step.reason)
+        notes = list(filter(None, (f"by {step.actor}" if by_person else None, step.reason)))
         yield [
             Styled("cyan", f"{f'v{step.version}':>7}"),
             Styled("dim", f"  {time}"),
             f"{step.tokens:>8,}",
             Styled("dim", f"{step.change:>+9,}  " if step.change else " " * 11),
-            Styled(
-                "yellow" if step.event == "messages.retired" else style, clipped(step.text, 400)
-            ),
-            Styled("dim", f" ({clipped(': '.join(map(str, notes)), 400)})" if notes else ""),
+            Styled(_colour(step.kind), clipped(step.text, 400)),
+            Styled("dim", f" ({clipped(': '.join(notes), 400)})" if notes else ""),
         ]
 
 
@@ -83,6 +79,22 @@ def problems(found: Iterable[Problem], word: str = "Error") -> list[str]:
         )
         lines.append(f"{word}: {place}{problem.message.rstrip('.')}.")
     return lines
+
+
+def _colour(kind: EventKind) -> str:
+    match kind:
+        case "fold" | "deactivate" | "reactivate":
+            return "magenta"
+        case "sweep" | "hide" | "unsweep":
+            return "red"
+        case "retire":
+            return "yellow"
+        case "start" | "configure" | "fork":
+            return "dim"
+        case "record" | "replace" | "restore" | "pin" | "unpin" | "redact":
+            return ""
+        case _:
+            assert_never(kind)
 
 
 def _cell(value: Span | int) -> Styled:

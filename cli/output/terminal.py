@@ -6,11 +6,14 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, islice
 from typing import NamedTuple
 from unicodedata import combining, east_asian_width
+
+from pydantic_core import SchemaSerializer
+from pydantic_core.core_schema import any_schema
 
 from foldbook import Entry
 
@@ -43,7 +46,7 @@ class Output:
 
 def show(output: Output, *, as_json: bool) -> None:
     if as_json:
-        print(json.dumps(output.data, indent=2, default=_jsonable))
+        print(_as_json(output.data))
     else:
         _write(output)
     sys.stdout.flush()
@@ -122,14 +125,15 @@ def _cut(text: str, room: int) -> str:
     return f"{text}…" if room else ""
 
 
-def _jsonable(value: object) -> object:
-    if isinstance(value, datetime):
-        return value.isoformat()
-    if isinstance(value, Entry):
-        fields = ("ref", "role", "tokens", "text", "tool_calls")
-        return {field: getattr(value, field) for field in fields}
-    if isinstance(value, Iterator):
-        return list(value)
-    if is_dataclass(value):
-        return vars(value)
-    raise TypeError(f"{type(value).__name__} has no JSON form")
+def _as_json(data: object) -> str:
+    plain = SchemaSerializer(any_schema()).to_python(data, fallback=_entry_fields)
+    # pydantic's own JSON would refuse half an emoji, which a conversation may hold.
+    return json.dumps(plain, indent=2, default=_time_or_series)
+
+
+def _entry_fields(entry: Entry) -> dict[str, object]:
+    return {name: getattr(entry, name) for name in ("ref", "role", "tokens", "text", "tool_calls")}
+
+
+def _time_or_series(value: datetime | Iterator[object]) -> object:
+    return value.isoformat() if isinstance(value, datetime) else list(value)

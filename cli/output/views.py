@@ -124,7 +124,9 @@ def status(info: RefInfo) -> str:
         words[0] += f" (replaced by {info.replaced_by})" if info.replaced_by else f" ({info.cause})"
     if info.block and info.status != "folded":
         words.append(f"under {info.block}")
-    return ", ".join(words + ["protected"] * info.protected)
+    if info.protected:
+        words.append("protected")
+    return ", ".join(words)
 
 
 def state(block: BlockInfo) -> Styled:

@@ -1,74 +1,89 @@
 """Switching blocks off and on: by hand, and when the conversation changes beneath them."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from foldbook.domain import ref_reuse
 from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.blocks.build import uncovered_inside
 from foldbook.domain.blocks.exchanges import is_protected
-from foldbook.domain.blocks.folds import uncovered_inside
 from foldbook.domain.errors import Refused
 from foldbook.domain.events import BlockDeactivated, BlockReactivated, Decision
+from foldbook.domain.ids import Version
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.refs import name_of, spell
-from foldbook.domain.values import SYSTEM_ROLES, Block, BlockRecord, Message, OffCause
+from foldbook.domain.values import SYSTEM_ROLES, Block, BlockRecord, InactiveCause, Message
+
+
+class Change(NamedTuple):
+    """What has just happened to the conversation."""
+
+    taken_back: Runs = ()  # edited, rewound or removed, so a summary of it is now wrong
+    truncated: Runs = ()  # dropped for lack of room, so a summary of it is still right
+    arrived: Runs = ()  # inserted or restored, and so possibly inside a block
+    answered: frozenset[str] = frozenset()  # folded calls whose results are now in view
+
+
+_NO_CHANGE = Change()
 
 
 def deactivate(
-    session: SessionAggregate, block_id: str, cause: OffCause = "manual", undoes: int | None = None
+    session: SessionAggregate,
+    block_id: str,
+    cause: InactiveCause = "manual",
+    undoes: Version | None = None,
 ) -> Decision[None]:
-    block, state, _ = session.record_of(block_id)
-    if state == "active":
-        yield from _take_apart(session, block, cause, undoes=undoes)
-    elif state != cause:
-        # Whatever would have brought it back must now leave it off.
-        yield BlockDeactivated(block_id=block.id, cause=cause, undoes=undoes)
+    record = session.record_of(block_id)
+    if record.cause is None:
+        yield from _take_apart(session, record.block, cause, _NO_CHANGE, undoes)
+    elif record.cause != cause:
+        # It is off already. Whatever would have brought it back must now leave it off.
+        yield BlockDeactivated(block_id=block_id, cause=cause, undoes=undoes)
 
 
 def reactivate(
-    session: SessionAggregate, block_id: str, undoes: int | None = None
+    session: SessionAggregate, block_id: str, undoes: Version | None = None
 ) -> Decision[None]:
-    block, state, _ = session.record_of(block_id)
+    block = session.record_of(block_id).block
     if block.id in session.excluded:
         raise Refused(f"{block.id} was swept, and only an unsweep brings it back.")
-    if state == "active":
+    if block.id in session.blocks:
         return
     if obstacle := _obstacle(session, block, whole=False):
         raise Refused(f"{block.id} cannot be reactivated: {obstacle}.")
-    yield BlockReactivated(
-        block=block, absorbs=_active_beneath(session, block), manual=True, undoes=undoes
-    )
+    yield from switch_on(session, block, manual=True, undoes=undoes)
+
+
+def switch_on(
+    session: SessionAggregate, block: Block, *, manual: bool = False, undoes: Version | None = None
+) -> Decision[None]:
+    """Makes a block active again. The blocks beneath it that had taken its place give it back."""
+    absorbs = _active_beneath(session, block)
+    yield BlockReactivated(block=block, absorbs=absorbs, manual=manual, undoes=undoes)
 
 
 def settle(
     session: SessionAggregate,
+    change: Change,
     *,
-    taken_back: Runs = (),
-    truncated: Runs = (),
-    arrived: Runs = (),
-    answered: frozenset[str] = frozenset(),
-    may_return: tuple[OffCause, ...] = (),
+    may_return: tuple[InactiveCause, ...] = (),
     imports_too: bool = True,
 ) -> Decision[None]:
-    """Brings the blocks into line with a change to the conversation that was just applied.
+    """Ends the blocks that `change` has spoiled, and brings back those that are sound again.
 
-    An importer leaves out its own blocks, whose state it takes from the source.
+    `may_return` has the causes that `change` may have mended. An import leaves its own blocks out,
+    since it takes their state from the source.
     """
-    for block in [b for b in session.blocks.values() if b.hides and (b.origin or imports_too)]:
-        lost = runs.intersection(block.covers, taken_back)
-        shrunk = lost or runs.intersection(block.covers, truncated)
-        if shrunk and not runs.intersection(block.covers, session.live):
-            yield from _take_apart(session, block, "detached", taken_back, answered)
-        elif (
-            lost
-            or (arrived and runs.intersection(_inserted_inside(session, block), arrived))
-            or not answered.isdisjoint(block.open_calls)
-        ):
-            yield from _take_apart(session, block, "edited", taken_back, answered)
-    for block, _, _ in session.index.blocks(may_return) if may_return else ():
-        if not (block.origin or imports_too) or _obstacle(session, block, whole=True):
-            continue
-        if not _is_loose(block) or _conversation_is_back(session, block):
-            yield BlockReactivated(block=block, absorbs=_active_beneath(session, block))
+    for block in list(session.blocks.values()):
+        is_ours_to_end = block.hides and (imports_too or not block.is_from_a_source)
+        if is_ours_to_end and (cause := _spoiled_by(session, block, change)):
+            yield from _take_apart(session, block, cause, change)
+    if not may_return:
+        return
+    for block, _, _ in session.index.blocks(may_return):
+        if (imports_too or not block.is_from_a_source) and _is_sound_again(session, block):
+            yield from switch_on(session, block)
 
 
 def detach_loose_blocks(session: SessionAggregate, conversation: Runs) -> Decision[None]:
@@ -77,7 +92,150 @@ def detach_loose_blocks(session: SessionAggregate, conversation: Runs) -> Decisi
         yield BlockDeactivated(block_id=block.id, cause="detached", left_with=conversation)
 
 
+def overlapping_block(session: SessionAggregate, block: Block) -> Block | None:
+    """A shown block, not one beneath `block`, that already stands in for part of it."""
+    family = {block.id, *block.children}
+    others = [
+        other
+        for other in session.shown_blocks
+        if other.id != block.id and (not family.isdisjoint(other.children) or block.overlaps(other))
+    ]
+    beneath = _active_beneath(session, block) if others else ()
+    return next((other for other in others if other.id not in beneath), None)
+
+
+# Why a block ends
+
+
+def _spoiled_by(session: SessionAggregate, block: Block, change: Change) -> InactiveCause | None:
+    taken_back = runs.intersection(block.covers, change.taken_back)
+    has_shrunk = taken_back or runs.intersection(block.covers, change.truncated)
+    if has_shrunk and not runs.intersection(block.covers, session.live):
+        return "detached"
+    inserted = _inserted_inside(session, block) if change.arrived else ()
+    is_answered = not change.answered.isdisjoint(block.open_calls)
+    if taken_back or runs.intersection(inserted, change.arrived) or is_answered:
+        return "edited"
+    return None
+
+
+def _take_apart(
+    session: SessionAggregate,
+    block: Block,
+    cause: InactiveCause,
+    change: Change,
+    undoes: Version | None = None,
+) -> Decision[None]:
+    """Switches `block` off. The highest sound blocks beneath it take its place.
+
+    If b3 was built from b1 and b2, and a message under b2 is edited, b1 returns to the view, and
+    b2 is switched off too.
+    """
+    returns: list[Block] = []
+    spoiled: list[BlockDeactivated] = []
+    pending = list(block.children)
+    while pending:
+        child, child_cause, _ = session.record_of(pending.pop())
+        if child_cause is None:
+            continue
+        if child_cause == "distilled":
+            fault = _why_it_cannot_return(session, child, change)
+            if fault is None:
+                returns.append(child)
+                continue
+            spoiled.append(BlockDeactivated(block_id=child.id, cause=fault))
+        pending += child.children
+    yield BlockDeactivated(
+        block_id=block.id, cause=cause, returns=tuple(reversed(returns)), undoes=undoes
+    )
+    yield from spoiled
+
+
+def _why_it_cannot_return(
+    session: SessionAggregate, child: Block, change: Change
+) -> InactiveCause | None:
+    """A child was not looked at while it was distilled, so earlier changes count too."""
+    if _is_loose(child):
+        return None
+    taken_back = runs.intersection(child.covers, change.taken_back)
+    # An import may stand for messages that its host had already dropped.
+    may_lack_messages = child.is_from_a_source and not taken_back
+    if not runs.intersection(child.covers, session.live) and not may_lack_messages:
+        return "detached"
+    is_answered = not change.answered.isdisjoint(child.open_calls)
+    return "edited" if taken_back or _inserted_inside(session, child) or is_answered else None
+
+
+def _inserted_inside(session: SessionAggregate, block: Block) -> Runs:
+    """Messages that have come to stand inside the block, of which its summary knows nothing."""
+    if not block.hides:
+        return ()
+    places = runs.difference(uncovered_inside(session, block.covers), block.spared)
+    return runs.of(m.place for m in session.messages_at(places) if m.role not in SYSTEM_ROLES)
+
+
+# Why a block cannot come back
+
+
+def _is_sound_again(session: SessionAggregate, block: Block) -> bool:
+    if _obstacle(session, block, whole=True):
+        return False
+    return not _is_loose(block) or _conversation_is_back(session, block)
+
+
+def _obstacle(session: SessionAggregate, block: Block, *, whole: bool) -> str | None:
+    """Why `block` cannot be shown. Unless it must be `whole`, truncation is no obstacle."""
+    return (
+        _missing_message(session, block, whole=whole)
+        or _something_in_its_range(session, block)
+        or _reissued_ref(session, block)
+        or _protected_message(session, block)
+        or _result_in_view(session, block)
+    )
+
+
+def _missing_message(session: SessionAggregate, block: Block, *, whole: bool) -> str | None:
+    missing = runs.difference(block.covers, session.live) if block.hides else ()
+    if missing and whole:
+        return "some of its messages are retired"
+    if missing and not block.is_from_a_source:
+        for place, retirement in session.index.retirements(missing).items():
+            if retirement.cause != "truncated" or missing == block.covers:
+                return f"{name_of(session.message_at(place))} has left the conversation"
+    return None
+
+
+def _something_in_its_range(session: SessionAggregate, block: Block) -> str | None:
+    if other := overlapping_block(session, block):
+        return f"{other.id} is in its way"
+    if inserted := _inserted_inside(session, block):
+        return f"{name_of(session.message_at(inserted[0][0]))} now stands inside its range"
+    return None
+
+
+def _reissued_ref(session: SessionAggregate, block: Block) -> str | None:
+    ref = ref_reuse.reissued_since(session, block)
+    return f"{spell(ref)} has since been issued to another message" if ref else None
+
+
+def _protected_message(session: SessionAggregate, block: Block) -> str | None:
+    if block.hides and not block.is_from_a_source:
+        for message in session.messages_at(block.covers):
+            if is_protected(session, message) and session.is_live(message):
+                return f"{name_of(message)} is protected"
+    return None
+
+
+def _result_in_view(session: SessionAggregate, block: Block) -> str | None:
+    if block.open_calls:
+        for item in session.shown_items:
+            if isinstance(item, Message) and not set(item.answers).isdisjoint(block.open_calls):
+                return f"{name_of(item)} answers a call that it would hide"
+    return None
+
+
 def _is_loose(block: Block) -> bool:
+    """Whether it hides no message, so that no message's leaving ends it."""
     return not block.hides or not block.covers
 
 
@@ -89,103 +247,8 @@ def _conversation_is_back(session: SessionAggregate, block: Block) -> bool:
     return not runs.difference(left_with, session.live)
 
 
-def overlapping_block(session: SessionAggregate, block: Block) -> Block | None:
-    """A shown block, not one of its own, that already stands in for part of `block`."""
-    rivals = [
-        other
-        for other in session.shown_blocks
-        if other.id != block.id
-        and (not {block.id, *block.children}.isdisjoint(other.children) or block.overlaps(other))
-    ]
-    own = _active_beneath(session, block) if rivals else ()
-    return next((rival for rival in rivals if rival.id not in own), None)
-
-
-def _take_apart(
-    session: SessionAggregate,
-    block: Block,
-    cause: OffCause,
-    taken_back: Runs = (),
-    answered: frozenset[str] = frozenset(),
-    undoes: int | None = None,
-) -> Decision[None]:
-    """Switches `block` off. The highest sound blocks beneath it take its place."""
-    returns: list[Block] = []
-    spoiled: list[BlockDeactivated] = []
-    pending = list(block.children)
-    while pending:
-        child, state, _ = session.record_of(pending.pop())
-        if state == "active":
-            continue
-        fault = _fault(session, child, taken_back, answered) if state == "distilled" else state
-        if fault is None:
-            returns.append(child)
-            continue
-        if state == "distilled":
-            spoiled.append(BlockDeactivated(block_id=child.id, cause=fault))
-        pending += child.children
-    yield BlockDeactivated(
-        block_id=block.id, cause=cause, returns=tuple(reversed(returns)), undoes=undoes
-    )
-    yield from spoiled
-
-
-def _fault(
-    session: SessionAggregate, child: Block, taken_back: Runs, answered: frozenset[str]
-) -> OffCause | None:
-    if not child.hides or not child.covers:
-        return None
-    lost = runs.intersection(child.covers, taken_back)
-    # An import may stand for messages that its host had already dropped.
-    if not runs.intersection(child.covers, session.live) and (lost or child.origin):
-        return "detached"
-    if lost or _inserted_inside(session, child) or not answered.isdisjoint(child.open_calls):
-        return "edited"
-    return None
-
-
-def _inserted_inside(session: SessionAggregate, block: Block) -> Runs:
-    """Messages that have come to stand inside the block, of which its summary knows nothing."""
-    if not block.hides:
-        return ()
-    places = runs.difference(uncovered_inside(session, block.covers), block.spared)
-    return runs.of(m.place for m in session.messages_at(places) if m.role not in SYSTEM_ROLES)
-
-
-def _obstacle(session: SessionAggregate, block: Block, *, whole: bool) -> str | None:
-    """Why `block` cannot be shown. Unless it must be `whole`, truncation is no obstacle."""
-    missing = runs.difference(block.covers, session.live) if block.hides else ()
-    if missing and whole:
-        return "some of its messages are retired"
-    if missing and block.origin:
-        for place, retirement in session.index.retirements(missing).items():
-            if retirement.cause != "truncated" or missing == block.covers:
-                return f"{name_of(session.message_at(place))} has left the conversation"
-    if rival := overlapping_block(session, block):
-        return f"{rival.id} is in its way"
-    if inserted := _inserted_inside(session, block):
-        return f"{name_of(session.message_at(inserted[0][0]))} now stands inside its range"
-    if reissued := _reissued(session, block):
-        return f"{spell(reissued)} has since been issued to another message"
-    for message in session.messages_at(block.covers) if block.hides and block.origin else ():
-        if is_protected(session, message) and session.is_live(message):
-            return f"{name_of(message)} is protected"
-    for item in session.view if block.open_calls else ():
-        if isinstance(item, Message) and not set(item.answers).isdisjoint(block.open_calls):
-            return f"{name_of(item)} answers a call that it would hide"
-    return None
-
-
-def _reissued(session: SessionAggregate, block: Block) -> int | None:
-    """A ref that the block covers or cites, and that has come to mean something else."""
-    if not block.written_at or session.last_number <= (session.profile.ref_capacity or 0):
-        return None
-    meant = {message.ref: message.number for message in session.messages_at(block.covers)}
-    cited = runs.numbers(block.summary.cites if block.summary else ())
-    for ref, latest in (dict.fromkeys(cited, block.written_at) | meant).items():
-        if (session.index.number_of(ref) or 0) > latest:
-            return ref
-    return None
+def _active_beneath(session: SessionAggregate, block: Block) -> tuple[str, ...]:
+    return tuple(record.block.id for record in _beneath(session, block) if record.cause is None)
 
 
 def _beneath(session: SessionAggregate, block: Block) -> Iterator[BlockRecord]:
@@ -194,9 +257,5 @@ def _beneath(session: SessionAggregate, block: Block) -> Iterator[BlockRecord]:
     while pending:
         record = session.record_of(pending.pop())
         yield record
-        if record.state != "active":
+        if record.cause is not None:
             pending += record.block.children
-
-
-def _active_beneath(session: SessionAggregate, block: Block) -> tuple[str, ...]:
-    return tuple(r.block.id for r in _beneath(session, block) if r.state == "active")

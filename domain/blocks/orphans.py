@@ -3,11 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.blocks.folds import WriteSummary, next_block_id
 from foldbook.domain.blocks.lifecycle import overlapping_block
 from foldbook.domain.continuity import Continuity
 from foldbook.domain.errors import Refused
-from foldbook.domain.events import BlockCommitted, Decision, OrphansExcluded, OrphansRestored
+from foldbook.domain.events import (
+    Decision,
+    OrphansExcluded,
+    OrphansRestored,
+    SummaryCopiesHidden,
+)
+from foldbook.domain.ids import Version
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.values import Block, Finding, Message, Verdict
@@ -29,7 +34,7 @@ def is_majority(overlap: int, covered: int) -> bool:
 
 def is_suspect(block: Block) -> bool:
     """Whether the sweep has to look at a block. The others are native, and stay so."""
-    return block.adopted or (not block.hides and bool(block.source_message_ids))
+    return block.adopted or (block.kind == "unproven" and bool(block.source_message_ids))
 
 
 def own_messages(session: SessionAggregate) -> list[Message]:
@@ -41,7 +46,7 @@ def own_messages(session: SessionAggregate) -> list[Message]:
 def is_own_summary(session: SessionAggregate, fingerprint: str) -> bool:
     """Whether the session wrote or inherited a summary that says this."""
     wanted = session.identity(fingerprint)
-    own = (r.block for r in session.index.blocks() if not r.block.adopted)
+    own = (record.block for record in session.index.blocks() if not record.block.adopted)
     return any(b.summary and session.identity(b.summary.fingerprint) == wanted for b in own)
 
 
@@ -84,7 +89,9 @@ def _judge(session: SessionAggregate, block: Block, own: set[str], ever_held: se
 
 def _is_copy_of_own_summary(session: SessionAggregate, block: Block) -> bool:
     """Format 1 could take a session's own summary for that of a fork which shares it."""
-    return block.hides and is_own_summary(session, session.message_at(block.anchor).fingerprint)
+    return block.kind == "copy" and is_own_summary(
+        session, session.message_at(block.anchor).fingerprint
+    )
 
 
 def examine(
@@ -94,8 +101,8 @@ def examine(
     chosen = {block.id: block for block in (session.record_of(name).block for name in named)}
     blocks = chosen.values() if named else session.blocks.values()
     findings = judge(session, [block for block in blocks if block.id not in session.excluded])
-    for finding in findings if named else ():
-        if finding.verdict == "native":
+    for finding in findings:
+        if named and finding.verdict == "native":
             raise Refused(f"{finding.block} is native: {finding.reason}. Deactivate it instead.")
     findings = [finding for finding in findings if finding.verdict != "native"]
     return findings, [finding for finding in findings if named or finding.verdict == "foreign"]
@@ -106,39 +113,35 @@ def exclude(findings: Sequence[Finding], copies: Mapping[str, Runs]) -> Decision
         yield OrphansExcluded(findings=tuple(findings), summary_copies=dict(copies))
 
 
+def hide_copies(summary_copies: Mapping[str, Runs]) -> Decision[None]:
+    """Takes messages out of the view that have come since a sweep, and repeat its summaries."""
+    if summary_copies:
+        yield SummaryCopiesHidden(summary_copies=dict(summary_copies))
+
+
+def unsweep(session: SessionAggregate, names: Sequence[str] = ()) -> Decision[list[str]]:
+    """Restores the named blocks, or else what is left of the last sweep."""
+    sweeps = session.index.last_sweeps()
+    swept_at = {block_id: sweeps[block_id] for block_id in sorted(session.excluded)}
+    wanted = [session.record_of(name).block.id for name in names]
+    if not names:
+        wanted = [b for b, version in swept_at.items() if version == max(swept_at.values())]
+    restored: list[str] = []
+    # One event for each sweep, so that each can name the version that it compensates.
+    for version in sorted({swept_at[block_id] for block_id in wanted if block_id in swept_at}):
+        blocks = [block_id for block_id in wanted if swept_at.get(block_id) == version]
+        restored += yield from restore(session, blocks, version)
+    return restored
+
+
 def restore(
-    session: SessionAggregate, names: Iterable[str], undoes: int | None
+    session: SessionAggregate, names: Iterable[str], undoes: Version | None
 ) -> Decision[list[str]]:
     blocks = {block.id: block for block in (session.record_of(name).block for name in names)}
     swept = [block for block in blocks.values() if block.id in session.excluded]
     for block in swept:
-        if block.id in session.blocks and (rival := overlapping_block(session, block)):
-            raise Refused(f"{block.id} cannot be restored: {rival.id} is in its way.")
+        if block.id in session.blocks and (other := overlapping_block(session, block)):
+            raise Refused(f"{block.id} cannot be restored: {other.id} is in its way.")
     if swept:
         yield OrphansRestored(block_ids=tuple(block.id for block in swept), undoes=undoes)
     return [block.id for block in swept]
-
-
-def adopt(
-    session: SessionAggregate,
-    origin: str,
-    claims: Sequence[str],
-    write: WriteSummary,
-    *,
-    anchor: int,
-    copy: bool = False,
-) -> Decision[Block]:
-    """Shows another session's summary here. With `copy`, the message at `anchor` is its text."""
-    block_id = next_block_id(session)
-    block = Block(
-        id=block_id,
-        summary=write(block_id),
-        anchor=anchor,
-        covers=((anchor, anchor),) if copy else (),
-        hides=copy,
-        origin=origin,
-        adopted=True,
-        source_message_ids=tuple(claims),
-    )
-    yield BlockCommitted(block=block)
-    return block

@@ -12,6 +12,7 @@ from foldbook.domain.blocks.exchanges import (
     is_unfinished,
 )
 from foldbook.domain.errors import StaleRef
+from foldbook.domain.ids import Place
 from foldbook.domain.positions import runs
 from foldbook.domain.refs import look_up, name_of
 from foldbook.domain.values import Block, Item, Message, place_of
@@ -25,12 +26,13 @@ class Selection(NamedTuple):
 
 
 def select(session: SessionAggregate, start: str, end: str) -> Selection:
-    first, last = sorted((locate(session, start), locate(session, end)))
-    view = session.view
+    """The whole exchanges that the range touches, less those that must stay."""
+    view = session.shown_items
+    first, last = sorted((locate(session, start, view), locate(session, end, view)))
     selection = Selection([], [], [], ())
     open_calls: list[str] = []
     for exchange in around(view, first, last):
-        if _must_stay(session, exchange):
+        if _must_stay(session, view, exchange):
             selection.left_out.extend(view[exchange.start : exchange.stop])
             continue
         selection.taken.extend(view[exchange.start : exchange.stop])
@@ -43,7 +45,7 @@ def foldable(
     session: SessionAggregate, *, spare: int, with_blocks: bool, max_tokens: float = inf
 ) -> list[list[Item]]:
     """The stretches of the view that can be folded whole, short of its last `spare` entries."""
-    view = session.view
+    view = session.shown_items
     stretches: list[list[Item]] = [[]]
     room = max_tokens
     for exchange in exchanges(view, 0, len(view)):
@@ -51,7 +53,7 @@ def foldable(
             break
         items = view[exchange.start : exchange.stop]
         has_block = any(isinstance(item, Block) for item in items)
-        if _must_stay(session, exchange) or (has_block and not with_blocks):
+        if _must_stay(session, view, exchange) or (has_block and not with_blocks):
             stretches.append([])
             room = max_tokens
             continue
@@ -64,27 +66,27 @@ def foldable(
     return [stretch for stretch in stretches if stretch]
 
 
-def locate(session: SessionAggregate, ref: str) -> int:
+def locate(session: SessionAggregate, ref: str, view: list[Item]) -> int:
     """Where `ref` stands in the view. One that is not there is never moved to a neighbour."""
     item = look_up(session, ref)
     try:
-        return session.view.index(item)
+        return view.index(item)
     except ValueError:
         if isinstance(item, Block):
             raise _stale_block(session, item) from None
         raise _stale_message(session, item) from None
 
 
-def _must_stay(session: SessionAggregate, exchange: Exchange) -> bool:
-    items = session.view[exchange.start : exchange.stop]
-    return is_unfinished(session.view, exchange) or any(is_protected(session, i) for i in items)
+def _must_stay(session: SessionAggregate, view: list[Item], exchange: Exchange) -> bool:
+    items = view[exchange.start : exchange.stop]
+    return is_unfinished(view, exchange) or any(is_protected(session, item) for item in items)
 
 
 def _stale_message(session: SessionAggregate, message: Message) -> StaleRef:
     ref, place = name_of(message), message.place
     if block := session.covering_block(place):
         return StaleRef(session.id, ref, "consumed", f"is folded into {block.id}", block.id)
-    if runs.contains(session.live, place) and not session.holds(message):
+    if runs.contains(session.live, place) and not session.is_current(message):
         successor = name_of(session.message_at(place))
         return StaleRef(session.id, ref, "edit-drift", "was rewritten by the host", successor)
     use = _nearest(session, place)
@@ -98,7 +100,8 @@ def _stale_message(session: SessionAggregate, message: Message) -> StaleRef:
 def _stale_block(session: SessionAggregate, block: Block) -> StaleRef:
     parents = {
         child: record.block.id
-        for record in session.index.blocks(("active", "distilled"))
+        for record in session.index.blocks()
+        if record.cause in (None, "distilled")
         for child in record.block.children
     }
     top = block.id
@@ -112,13 +115,13 @@ def _stale_block(session: SessionAggregate, block: Block) -> StaleRef:
     )
 
 
-def _nearest(session: SessionAggregate, place: int) -> str | None:
+def _nearest(session: SessionAggregate, place: Place) -> str | None:
     """What now stands where `place` did: its edit if it has one, else the closest entry."""
     rank = session.order.rank
     retirement = session.index.retirements(((place, place),)).get(place)
     edited = retirement is not None and retirement.cause == "edited"
     low = rank(retirement.followed) + 1 if retirement and edited else rank(place)
-    for item in session.view:
+    for item in session.shown_items:
         if rank(place_of(item)) >= low:
             return name_of(item)
-    return name_of(session.view[-1]) if session.view else None
+    return name_of(session.shown_items[-1]) if session.shown_items else None

@@ -1,22 +1,40 @@
-"""Sets of numbers as sorted, inclusive runs: 100,000 folded messages can be one pair."""
+"""Sets of numbers as sorted, inclusive runs: 100,000 folded messages can be one pair.
+
+The places 1, 2, 3 and 7 are `((1, 3), (7, 7))`. The functions work for any one kind of number.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from operator import itemgetter
+from typing import Any, TypeVar
 
-Run = tuple[int, int]
-Runs = tuple[Run, ...]
+from foldbook.domain.ids import Place
+
+N = TypeVar("N", bound=int)
+
+RunOf = tuple[N, N]
+RunsOf = tuple[RunOf[N], ...]
+
+# Nearly all runs are of places.
+Run = RunOf[Place]
+Runs = RunsOf[Place]
 
 _first, _last = itemgetter(0), itemgetter(1)
 
 
-def of(numbers: Iterable[int]) -> Runs:
+def of(numbers: Iterable[N]) -> RunsOf[N]:
     return merged((number, number) for number in numbers)
 
 
-def merged(runs: Iterable[Run], gap: int = 0) -> Runs:
-    result: list[Run] = []
+def span(first: int, last: int) -> Runs:
+    """The places from `first` to `last`."""
+    return ((Place(first), Place(last)),) if first <= last else ()
+
+
+def merged(runs: Iterable[RunOf[N]], gap: int = 0) -> RunsOf[N]:
+    """Sorts runs, and joins those that overlap or have at most `gap` numbers between them."""
+    result: list[RunOf[N]] = []
     for first, last in sorted(runs):
         if not result or first > result[-1][1] + 1 + gap:
             result.append((first, last))
@@ -25,55 +43,58 @@ def merged(runs: Iterable[Run], gap: int = 0) -> Runs:
     return tuple(result)
 
 
-def bridged(runs: Iterable[Run]) -> Runs:
+def bridged(runs: Iterable[RunOf[N]]) -> RunsOf[N]:
     """Fewer, longer runs that contain `runs`, for when each run costs a query."""
     return merged(runs, gap=64)
 
 
-def union(left: Runs, right: Runs) -> Runs:
-    if left and right and right[0][0] > left[-1][1]:  # a conversation grows at its end
+def union(left: RunsOf[N], right: RunsOf[N]) -> RunsOf[N]:
+    if left and right and right[0][0] > left[-1][1]:  # the usual case: a conversation has grown
         if right[0][0] > left[-1][1] + 1:
             return left + right
         return (*left[:-1], (left[-1][0], right[0][1]), *right[1:])
     return merged(left + right) if right else left
 
 
-def within(runs: Runs, first: int, last: int) -> list[Run]:
+def within(runs: RunsOf[N], first: int, last: int) -> list[RunOf[N]]:
     """The parts of `runs` from `first` to `last`."""
-    found = list(runs[bisect_left(runs, first, key=_last) : bisect_right(runs, last, key=_first)])
+    start, stop = bisect_left(runs, first, key=_last), bisect_right(runs, last, key=_first)
+    found: list[Any] = list(runs[start:stop])
     if found:
         found[0] = (max(found[0][0], first), found[0][1])
         found[-1] = (found[-1][0], min(found[-1][1], last))
     return found
 
 
-def intersection(left: Runs, right: Runs) -> Runs:
+def intersection(left: RunsOf[N], right: RunsOf[N]) -> RunsOf[N]:
     fewer, more = sorted((left, right), key=len)
     return tuple(chain.from_iterable(within(more, first, last) for first, last in fewer))
 
 
-def difference(left: Runs, right: Runs) -> Runs:
+def difference(left: RunsOf[N], right: RunsOf[N]) -> RunsOf[N]:
     if not right:
         return left
-    result: list[Run] = []
+    result: list[Any] = []
     for first, last in left:
+        start: int = first
         for hole_first, hole_last in within(right, first, last):
-            if hole_first > first:
-                result.append((first, hole_first - 1))
-            first = hole_last + 1
-        if first <= last:
-            result.append((first, last))
+            if hole_first > start:
+                result.append((start, hole_first - 1))
+            start = hole_last + 1
+        if start <= last:
+            result.append((start, last))
     return tuple(result)
 
 
-def contains(runs: Runs, number: int) -> bool:
+def contains(runs: RunsOf[N], number: N) -> bool:
     index = bisect_left(runs, number, key=_last)
     return index < len(runs) and runs[index][0] <= number
 
 
-def numbers(runs: Iterable[Run]) -> Iterator[int]:
-    return chain.from_iterable(range(first, last + 1) for first, last in runs)
+def numbers(runs: Iterable[RunOf[N]]) -> Iterator[N]:
+    each: Iterator[Any] = chain.from_iterable(range(first, last + 1) for first, last in runs)
+    return each
 
 
-def count(runs: Iterable[Run]) -> int:
+def count(runs: Iterable[RunOf[N]]) -> int:
     return sum(last - first + 1 for first, last in runs)

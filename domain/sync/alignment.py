@@ -51,10 +51,10 @@ def _align(old: Keys, new: Keys, i: int, j: int, depth: int) -> Iterator[Match]:
     old, new, i, j = old[prefix:], new[prefix:], i + prefix, j + prefix
     if not old or not new:
         return
-    # Keys that occur once on each side are the safest evidence, so twins are placed around them.
+    # Keys that occur once on each side are the safest evidence. Repeated ones fit in between.
     anchors = _anchors(old, new) if depth else []
     if not anchors:
-        yield from ((i + a, j + b, length) for a, b, length in _align_twins(old, new))
+        yield from ((i + a, j + b, length) for a, b, length in _align_repeated(old, new))
         return
     done_a = done_b = 0
     for a, b in [*anchors, (len(old), len(new))]:
@@ -66,7 +66,11 @@ def _align(old: Keys, new: Keys, i: int, j: int, depth: int) -> Iterator[Match]:
 
 
 def _anchors(old: Keys, new: Keys) -> list[tuple[int, int]]:
-    """The longest series of unique keys that keeps its order."""
+    """The longest series of unique keys that is in the same order on both sides.
+
+    This is patience sorting: `tails[n]` is the lowest position at which a series of n + 1 can end,
+    `ends[n]` is the pair there, and `links` leads from each pair to the one before it.
+    """
     old_counts, new_counts = Counter(old), Counter(new)
     where = {key: a for a, key in enumerate(old) if old_counts[key] == 1 == new_counts.get(key)}
     pairs = [(where[key], b) for b, key in enumerate(new) if key in where]
@@ -86,7 +90,7 @@ def _anchors(old: Keys, new: Keys) -> list[tuple[int, int]]:
     return series[::-1]
 
 
-def _align_twins(old: Keys, new: Keys) -> list[Match]:
+def _align_repeated(old: Keys, new: Keys) -> list[Match]:
     """With no unique key to go by: the better of staying in position and taking the next equal."""
     earliest = _next_equal(old, new)
     if len(earliest) == len(old):  # nothing is lost, and conversations grow at the end

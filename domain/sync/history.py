@@ -1,24 +1,39 @@
-"""Makes the conversation equal to the history that a host has sent."""
+"""Makes the conversation equal to the history that a host has sent.
+
+1. Compare the two, and find the stretches that differ (`diff.py`).
+2. Plan: what leaves and why, what is a retired message coming back (`restore.py`), what is new.
+3. Retire, restore and record, in that order, and bring the blocks into line.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from foldbook.domain import refs
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.blocks.lifecycle import detach_loose_blocks, settle
+from foldbook.domain.blocks.lifecycle import Change, detach_loose_blocks, settle
 from foldbook.domain.errors import UnrelatedHistory
 from foldbook.domain.events import Decision, MessagesRestored
+from foldbook.domain.ids import NO_PLACE, Place, Ref
 from foldbook.domain.messages import Placement, late_answers, record, retirement
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.order import END
-from foldbook.domain.sync.diff import Comparison, Difference, compare
-from foldbook.domain.sync.restore import come_back, earlier_holder
-from foldbook.domain.values import SYSTEM_ROLES, Block, Message, MessageFacts, OffCause, RetireCause
+from foldbook.domain.positions.runs import Runs
+from foldbook.domain.ref_reuse import still_own_refs
+from foldbook.domain.sync.diff import Comparison, Difference, compare, only_grown
+from foldbook.domain.sync.restore import come_back, earlier_form
+from foldbook.domain.values import (
+    SYSTEM_ROLES,
+    Block,
+    InactiveCause,
+    Message,
+    MessageFacts,
+    RetireCause,
+)
 
 # Called for each position of the history that is to be recorded, with the refs that are leaving:
 # an edited message may still carry the label of the one it replaces. Gives the facts to record.
-Keep = Callable[[int, Collection[int]], MessageFacts]
+Keep = Callable[[int, Collection[Ref]], MessageFacts]
 
 _STRETCHES_TRIED = 2  # a stranger differs right after the system prompt
 
@@ -28,6 +43,20 @@ class Changes:
     recorded: list[Message] = field(default_factory=list)
     retired: list[Message] = field(default_factory=list)
     restored: list[Message] = field(default_factory=list)
+
+
+class _New(NamedTuple):
+    position: int  # in the history
+    before: Place = NO_PLACE
+    replaces: Place = NO_PLACE
+
+
+@dataclass
+class _Plan:
+    leaving: dict[RetireCause, list[Place]] = field(default_factory=lambda: defaultdict(list))
+    retired: list[Message] = field(default_factory=list)  # those, and the ones that are replaced
+    returning: list[Message] = field(default_factory=list)
+    new: list[_New] = field(default_factory=list)
 
 
 def sync(
@@ -41,64 +70,86 @@ def sync(
 ) -> Decision[Changes]:
     """Records what is new, retires what is gone and restores what has come back.
 
-    `summaries` has the positions that hold the session's own. The caller may vouch that the
-    first `known` incoming are exactly the conversation, which saves comparing them.
+    `summaries` has the positions that hold the session's own. A caller who knows that the first
+    `known` messages are exactly the conversation can say so, which saves comparing them.
     """
     changes = Changes()
     if known and session.live and not summaries:
-        last_live = session.order.span(session.live)[1]
-        tail = Difference([], list(range(known, len(incoming))), last_live, END, at_head=False)
-        comparison = Comparison([tail], [], related=True)
+        comparison = only_grown(session, known, len(incoming))
     else:
-        # A summary whose messages cannot come back is kept as the message that it now is.
-        missing = {index: _missing_under(session, block) for index, block in summaries.items()}
-        summaries = {i: b for i, b in summaries.items() if refs.still_own_refs(session, missing[i])}
-        changes.restored = list({message for index in summaries for message in missing[index]})
-        if changes.restored:
-            changes.restored.sort()
-            yield _restoration(session, changes.restored)
-        comparison = compare(session, incoming, summaries)
-        if returned := _return_of_a_stretch(session, comparison, incoming):
-            yield _restoration(session, returned)
-            changes.restored += returned
-            comparison = compare(session, incoming, summaries)
-
-    leaving: dict[RetireCause, list[int]] = defaultdict(list)
-    returning: list[Message] = []
-    placed: list[tuple[int, int, int]] = []
-    for difference in comparison.differences:
-        changes.retired += difference.gone
-        for message, cause in zip(difference.gone, _causes(difference, incoming), strict=True):
-            leaving[cause].append(message.place)
-        back, new, before = _place(session, difference, incoming)
-        returning += back
-        placed += [(index, before, 0) for index in new]
-    for message, index in comparison.rewritten:
-        changes.retired.append(message)
-        if earlier := earlier_holder(session, message.place, incoming[index]):
-            returning.append(earlier)
-        else:
-            placed.append((index, 0, message.place))
-    related = comparison.related or any(m.role not in SYSTEM_ROLES for m in returning)
-    if not related and not replace:
+        comparison = yield from _compare_after_returns(session, incoming, summaries, changes)
+    plan = _plan(session, comparison, incoming)
+    is_returning = any(message.role not in SYSTEM_ROLES for message in plan.returning)
+    if not (comparison.related or is_returning or replace):
         raise UnrelatedHistory(session.id)
 
-    # Built before any is applied, so that each tells where its messages stood in the old history.
-    yield from [retirement(session, runs.of(places), cause) for cause, places in leaving.items()]
-    if returning:
-        yield _restoration(session, returning)
-        changes.restored += returning
-    gone = runs.of(place for places in leaving.values() for place in places)
-    truncated = runs.of(leaving.get("truncated", ()))
-    if gone:  # first, since a block that goes releases refs
-        yield from settle(session, taken_back=runs.difference(gone, truncated), truncated=truncated)
-    if not comparison.related:
-        yield from detach_loose_blocks(session, gone)
-    stale = {message.ref for message in changes.retired}
-    placements = [Placement(keep(index, stale), *where) for index, *where in sorted(placed)]
+    taken_back = yield from _retire_and_restore(session, plan, related=comparison.related)
+    changes.retired = plan.retired
+    changes.restored += plan.returning
+    leaving_refs = {message.ref for message in plan.retired}
+    placements = [
+        Placement(keep(new.position, leaving_refs), new.before, new.replaces)
+        for new in sorted(plan.new)
+    ]
     changes.recorded = yield from record(session, placements)
-    yield from _settle_arrivals(session, changes, anything_taken_back=gone != truncated)
+    yield from _settle_arrivals(session, changes, anything_taken_back=bool(taken_back))
     return changes
+
+
+def _compare_after_returns(
+    session: SessionAggregate,
+    incoming: Sequence[MessageFacts],
+    summaries: Mapping[int, Block],
+    changes: Changes,
+) -> Decision[Comparison]:
+    """Some retired messages have to be restored first, for the comparison to come out right."""
+    missing = {index: _missing_under(session, block) for index, block in summaries.items()}
+    # A summary whose messages have lost their refs is kept as the ordinary message that it now is.
+    summaries = {i: b for i, b in summaries.items() if still_own_refs(session, missing[i])}
+    if returned := sorted({message for index in summaries for message in missing[index]}):
+        yield _restoration(session, returned)
+        changes.restored += returned
+    comparison = compare(session, incoming, summaries)
+    if returned := _return_of_a_stretch(session, comparison, incoming):
+        yield _restoration(session, returned)
+        changes.restored += returned
+        comparison = compare(session, incoming, summaries)
+    return comparison
+
+
+def _plan(
+    session: SessionAggregate, comparison: Comparison, incoming: Sequence[MessageFacts]
+) -> _Plan:
+    plan = _Plan()
+    for difference in comparison.differences:
+        plan.retired += difference.gone
+        for message, cause in zip(difference.gone, _causes(difference, incoming), strict=True):
+            plan.leaving[cause].append(message.place)
+        if difference.new:
+            _plan_arrivals(session, difference, incoming, plan)
+    for message, position in comparison.rewritten:
+        plan.retired.append(message)
+        if earlier := earlier_form(session, message.place, incoming[position]):
+            plan.returning.append(earlier)
+        else:
+            plan.new.append(_New(position, replaces=message.place))
+    return plan
+
+
+def _retire_and_restore(session: SessionAggregate, plan: _Plan, *, related: bool) -> Decision[Runs]:
+    """Gives the places that were taken back, as opposed to truncated."""
+    # All are built before any is applied, so that each says where its messages stood at first.
+    yield from [retirement(session, runs.of(left), cause) for cause, left in plan.leaving.items()]
+    if plan.returning:
+        yield _restoration(session, plan.returning)
+    gone = runs.of(place for places in plan.leaving.values() for place in places)
+    truncated = runs.of(plan.leaving.get("truncated", ()))
+    taken_back = runs.difference(gone, truncated)
+    if gone:  # before any ref is issued, since a block that ends releases some
+        yield from settle(session, Change(taken_back, truncated))
+    if not related:
+        yield from detach_loose_blocks(session, gone)
+    return taken_back
 
 
 def _missing_under(session: SessionAggregate, block: Block) -> list[Message]:
@@ -108,7 +159,7 @@ def _missing_under(session: SessionAggregate, block: Block) -> list[Message]:
         return []
     # The host cannot know what was retired by hand, and a block outlives truncation.
     staying: tuple[str, ...] = ("manual", "truncated") if missing != block.covers else ()
-    if staying and session.state_of(block) in ("edited", "detached"):
+    if staying and session.cause_of(block) in ("edited", "detached"):
         staying = ("manual",)
     retirements = session.index.retirements(missing).items()
     return session.messages_at(runs.of(p for p, how in retirements if how.cause not in staying))
@@ -119,8 +170,8 @@ def _return_of_a_stretch(
 ) -> list[Message]:
     """Retired messages that come back in order, up to another point than the comparison found.
 
-    That happens when all that survived them is a message with twins, such as "continue", which
-    was then matched with the wrong one. Once they are restored, they show which is right.
+    That happens when all that survived them is a much repeated message, such as "continue",
+    which was then matched with the wrong one. Once they are restored, they show which is right.
     """
     for _, new, low, high, _ in comparison.differences[:_STRETCHES_TRIED]:
         if new and high != END:
@@ -133,11 +184,12 @@ def _return_of_a_stretch(
 def _restoration(session: SessionAggregate, messages: Sequence[Message]) -> MessagesRestored:
     return MessagesRestored(
         places=runs.difference(runs.of(m.place for m in messages), session.live),
-        current_message_at={m.place: m.number for m in messages if not session.holds(m)},
+        current_message_at={m.place: m.number for m in messages if not session.is_current(m)},
     )
 
 
 def _causes(difference: Difference, incoming: Sequence[MessageFacts]) -> list[RetireCause]:
+    """Why each message of a stretch is gone, going by where it was and what took its place."""
     gone, new, _, high, at_head = difference
     if not gone:
         return []
@@ -148,30 +200,31 @@ def _causes(difference: Difference, incoming: Sequence[MessageFacts]) -> list[Re
         return [otherwise] * len(gone)
     lost = sum(message.role not in SYSTEM_ROLES for message in gone)
     added = sum(incoming[index].role not in SYSTEM_ROLES for index in new)
-    cause: RetireCause = "edited" if added >= lost else "compacted" if added else "truncated"
+    cause: RetireCause = "edited"
+    if added < lost:
+        cause = "compacted" if added else "truncated"
     return [otherwise if message.role in SYSTEM_ROLES else cause for message in gone]
 
 
-def _place(
-    session: SessionAggregate, difference: Difference, incoming: Sequence[MessageFacts]
-) -> tuple[list[Message], list[int], int]:
-    """Splits a stretch into what came back and what is new, and says what the new precedes."""
+def _plan_arrivals(
+    session: SessionAggregate, difference: Difference, incoming: Sequence[MessageFacts], plan: _Plan
+) -> None:
+    """Splits a stretch into what has come back and what is new, and finds where the new goes."""
     gone, new, low, high, at_head = difference
-    if not new:
-        return [], [], 0
     order = session.order
-    leading, trailing = come_back(session, [incoming[index] for index in new], low, high)
+    leading, trailing = come_back(session, [incoming[position] for position in new], low, high)
     if leading:
         low = order.rank(leading[-1].place)
     if trailing:
         high = order.rank(trailing[0].place)
     if high == END:
-        before = 0
+        before = NO_PLACE
     elif gone and not at_head and low < order.rank(gone[0].place) < high:
-        before = gone[0].place
+        before = gone[0].place  # an edit stands where its original did
     else:
         before = order.place_at(min(low + 1, high))
-    return leading + trailing, new[len(leading) : len(new) - len(trailing)], before
+    plan.returning += leading + trailing
+    plan.new += [_New(j, before) for j in new[len(leading) : len(new) - len(trailing)]]
 
 
 def _settle_arrivals(
@@ -179,10 +232,11 @@ def _settle_arrivals(
 ) -> Decision[None]:
     arrived = [m.place for m in changes.recorded if m.before] + [m.place for m in changes.restored]
     answered = late_answers(session, changes.recorded + changes.restored)
-    may_return: tuple[OffCause, ...] = ("edited",) if anything_taken_back else ()
+    may_return: tuple[InactiveCause, ...] = ()
     if changes.restored:
         may_return = ("edited", "detached")
+    elif anything_taken_back:  # it may have been the message that was inserted into a block
+        may_return = ("edited",)
     if arrived or answered or may_return:
-        yield from settle(
-            session, arrived=runs.of(arrived), answered=answered, may_return=may_return
-        )
+        change = Change(arrived=runs.of(arrived), answered=answered)
+        yield from settle(session, change, may_return=may_return)

@@ -1,26 +1,31 @@
-"""Recognises retired messages that a host sends again in their old place."""
+"""Recognises retired messages that a host sends again in their old place.
+
+After `a b c d` was rewound to `a b`, the history `a b c d` has c and d coming back, with their old
+refs. In `a b d` the d is a new message, since the retired d followed c.
+"""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from foldbook.domain import refs
 from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.ids import Place
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.order import END
 from foldbook.domain.positions.runs import Run
+from foldbook.domain.ref_reuse import still_own_refs
 from foldbook.domain.values import Message, MessageFacts
 
 # After these, the conversation went another way, so a message belongs only right after the one
 # it followed. After any other cause, its neighbours may have left one by one.
 _BRANCHING = ("edited", "rewound")
-_PROBE = 128
+_PLACES_PROBED = 128
 
 
-class Comeback(NamedTuple):
-    leading: list[Message]  # matches for the first incoming
-    trailing: list[Message]  # matches for the last incoming
+class Returning(NamedTuple):
+    leading: list[Message]  # matches for the first of the incoming messages
+    trailing: list[Message]  # matches for the last
 
 
 def same_message(session: SessionAggregate, message: Message, facts: MessageFacts) -> bool:
@@ -28,82 +33,101 @@ def same_message(session: SessionAggregate, message: Message, facts: MessageFact
     return ids_agree and session.says_the_same(message, facts.fingerprint)
 
 
-def earlier_holder(session: SessionAggregate, place: int, facts: MessageFacts) -> Message | None:
+def earlier_form(session: SessionAggregate, place: Place, facts: MessageFacts) -> Message | None:
     """The message that `place` had before the host rewrote it, if `facts` is that one again."""
-    later = session.index.replacement(place, facts.fingerprint)
-    (message,) = session.index.messages([later or place])
-    fits = same_message(session, message, facts) and refs.still_own_refs(session, [message])
-    return message if fits else None
+    message = session.message(session.index.replacement(place, facts.fingerprint) or place)
+    return message if _can_return_as(session, message, facts) else None
 
 
 def come_back(
     session: SessionAggregate, incoming: Sequence[MessageFacts], low: int, high: int
-) -> Comeback:
+) -> Returning:
     """Matches `incoming` with the messages that were retired between the ranks `low` and `high`."""
-    order = session.order
-    between = [(first, min(last, session.last_number)) for first, last in order.between(low, high)]
-    gap = [
-        part
-        for run in between
-        if run[0] <= run[1]
-        for part in runs.difference((run,), session.live)
-    ]
+    between = session.order.arrange(session.all_places, low, high)
+    gap = [part for run in between for part in runs.difference((run,), session.live)]
     if not gap or not _any_near_its_ends(session, gap, incoming):
-        return Comeback([], [])
-    retirements = session.index.retirements(runs.merged(gap))
-    places = [place for place in runs.numbers(gap) if place in retirements]
-    holders = session.messages_at((place, place) for place in places)
-    forms = dict(
-        zip(places, zip(holders, session.index.messages(places), strict=True), strict=True)
-    )
+        return Returning([], [])
+    retired = _RetiredStretch(session, gap, low)
+    leading = retired.match_from_the_start(incoming)
+    # The end of a truncated stretch comes back attached to the messages that survived it.
+    trailing = retired.match_from_the_end(incoming[len(leading) :]) if high != END else []
+    return Returning(leading, trailing)
 
-    def form_of(place: int, facts: MessageFacts) -> Message | None:
-        fitting = (form for form in forms[place] if same_message(session, form, facts))
-        return next((form for form in fitting if refs.still_own_refs(session, [form])), None)
 
-    after: dict[tuple[str, int | None], deque[int]] = defaultdict(deque)
-    for place in places:
-        followed, cause, _ = retirements[place]
-        for words in {session.identity(form.fingerprint) for form in forms[place]}:
-            after[words, followed].append(place)
-            if cause not in _BRANCHING:
-                after[words, None].append(place)
+class _RetiredStretch:
+    """The retired messages between two live ones."""
 
-    leading: list[Message] = []
-    previous, still_retired = order.place_at(low), set(places)
-    for facts in incoming:
-        found = None
-        for followed_key in (previous, None):
-            options = after.get((session.identity(facts.fingerprint), followed_key), deque())
-            while options and not found:
-                place = options.popleft()
-                if order.rank(place) > low and retirements[place].followed not in still_retired:
-                    found = form_of(place, facts)
-        if not found and (neighbour := order.place_at(low + 1)) in forms:
-            found = form_of(neighbour, facts)  # as it first stood, whatever it followed last
-        if not found:
-            break
-        leading.append(found)
-        previous, low = found.place, order.rank(found.place)
-        still_retired.remove(previous)
+    def __init__(self, session: SessionAggregate, gap: list[Run], low: int) -> None:
+        self._session = session
+        self._low = low  # the rank up to which all is live, or has been matched
+        self._retirements = session.index.retirements(runs.merged(gap))
+        self._places = [place for place in runs.numbers(gap) if place in self._retirements]
+        self._unmatched = set(self._places)
+        # A message may come back as it last was, or as it was before the host replaced it.
+        last_forms = session.messages_at((place, place) for place in self._places)
+        pairs = zip(last_forms, session.first_messages_at(self._places), strict=True)
+        self._forms = dict(zip(self._places, pairs, strict=True))
+        # Places by fingerprint and the place that they must follow, or None for any.
+        self._candidates: dict[tuple[str, Place | None], deque[Place]] = defaultdict(deque)
+        for place in self._places:
+            followed, cause, _ = self._retirements[place]
+            for fingerprint in {session.identity(form.fingerprint) for form in self._forms[place]}:
+                self._candidates[fingerprint, followed].append(place)
+                if cause not in _BRANCHING:
+                    self._candidates[fingerprint, None].append(place)
 
-    # The end of a truncated stretch comes back attached to what survived it.
-    trailing: list[Message] = []
-    if high != END:
-        for facts, place in zip(reversed(incoming[len(leading) :]), reversed(places), strict=False):
-            form = form_of(place, facts) if order.rank(place) > low else None
-            if not form:
+    def match_from_the_start(self, incoming: Sequence[MessageFacts]) -> list[Message]:
+        matched: list[Message] = []
+        for facts in incoming:
+            forms = (self._form_at(place, facts) for place in self._places_that_may_be_next(facts))
+            message = next(filter(None, forms), None)
+            if message is None:
                 break
-            trailing.append(form)
-    return Comeback(leading, trailing[::-1])
+            matched.append(message)
+            self._low = self._session.order.rank(message.place)
+            self._unmatched.remove(message.place)
+        return matched
+
+    def match_from_the_end(self, incoming: Sequence[MessageFacts]) -> list[Message]:
+        matched: list[Message] = []
+        for facts, place in zip(reversed(incoming), reversed(self._places), strict=False):
+            message = self._form_at(place, facts) if self._is_ahead(place) else None
+            if message is None:
+                break
+            matched.append(message)
+        return matched[::-1]
+
+    def _places_that_may_be_next(self, facts: MessageFacts) -> Iterator[Place]:
+        order, fingerprint = self._session.order, self._session.identity(facts.fingerprint)
+        for followed in (order.place_at(self._low), None):
+            candidates = self._candidates.get((fingerprint, followed))
+            while candidates:
+                place = candidates.popleft()
+                skips_one = self._retirements[place].followed in self._unmatched
+                if self._is_ahead(place) and not skips_one:
+                    yield place
+        # The next place in order is where it first stood, whatever it followed last.
+        if (neighbour := order.place_at(self._low + 1)) in self._forms:
+            yield neighbour
+
+    def _is_ahead(self, place: Place) -> bool:
+        return self._session.order.rank(place) > self._low
+
+    def _form_at(self, place: Place, facts: MessageFacts) -> Message | None:
+        forms = self._forms[place]
+        return next((form for form in forms if _can_return_as(self._session, form, facts)), None)
+
+
+def _can_return_as(session: SessionAggregate, message: Message, facts: MessageFacts) -> bool:
+    return same_message(session, message, facts) and still_own_refs(session, [message])
 
 
 def _any_near_its_ends(
     session: SessionAggregate, gap: list[Run], incoming: Sequence[MessageFacts]
 ) -> bool:
     """Spares a turn from reading all that was ever retired, when nothing suggests a return."""
-    backwards = (place for first, last in reversed(gap) for place in range(last, first - 1, -1))
-    near = {*islice(runs.numbers(gap), _PROBE), *islice(backwards, _PROBE)}
-    messages = session.index.messages(list(near)) + session.messages_at(runs.of(near))
-    words = {session.identity(message.fingerprint) for message in messages}
-    return any(session.identity(facts.fingerprint) in words for facts in incoming)
+    backwards = (Place(n) for first, last in reversed(gap) for n in range(last, first - 1, -1))
+    near = {*islice(runs.numbers(gap), _PLACES_PROBED), *islice(backwards, _PLACES_PROBED)}
+    messages = session.first_messages_at(near) + session.messages_at(runs.of(near))
+    fingerprints = {session.identity(message.fingerprint) for message in messages}
+    return any(session.identity(facts.fingerprint) in fingerprints for facts in incoming)

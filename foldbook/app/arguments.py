@@ -1,11 +1,9 @@
 """Checks on what callers pass in, so that a wrong value is named before anything is written."""
 
-import os
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from types import UnionType
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 
@@ -59,14 +57,7 @@ def check_switches(**switches: object) -> None:
         checked(name, value, bool, "True or False")
 
 
-def checked_path(value: str | os.PathLike[str]) -> Path:
-    checked("a path", value, str | os.PathLike, "some text or a Path")
-    if "\0" in (path := os.fsdecode(value)):
-        raise InvalidInput(f"the path {path!r:.60} has a NUL.")
-    return Path(os.path.expanduser(path))  # noqa: PTH111  # unlike Path's, this never raises
-
-
-def as_list(names: str | Iterable[str] | None) -> list[str]:
+def as_list(names: Any) -> list[str]:
     """One name or several, where a lone string would otherwise be taken letter by letter."""
     if names is None or isinstance(names, str):
         return [] if names is None else [names]

@@ -4,10 +4,16 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from foldbook.app.view import Entry
 from foldbook.domain.errors import DamagedSession, LedgerError, StaleRef
-from foldbook.domain.values import Verdict
+from foldbook.domain.values import BlockKind, BlockState, InactiveCause, Verdict
+from foldbook.projections.ref_map import Status
 
-Status = Literal["live", "folded", "retired", "excluded", "absent"]
+# What an event does, in a word. `replay` selects by it, and each front end gives it a colour.
+EventKind = Literal[
+    "start", "configure", "fork", "record", "replace", "retire", "restore", "pin", "unpin",
+    "fold", "deactivate", "reactivate", "sweep", "hide", "unsweep", "redact",
+]  # fmt: skip
 
 
 @dataclass
@@ -51,9 +57,10 @@ class MessageInfo(RefInfo):
 @dataclass
 class BlockInfo:
     id: str
+    kind: BlockKind
     tier: int
-    state: Literal["active", "inactive", "excluded"]
-    cause: str | None  # why it is inactive
+    state: BlockState
+    cause: InactiveCause | None  # why it is inactive
     summary: str | None
     topic: str | None
     tokens: int
@@ -101,11 +108,21 @@ class Step:
     actor: str
     reason: str | None
     event: str
+    kind: EventKind
     text: str
     tokens: int
     change: int
     added: list[str]
     removed: list[str]
+
+
+@dataclass
+class Diff:
+    start: int
+    end: int
+    added: list[Entry]
+    removed: list[Entry]
+    change: int  # in tokens
 
 
 @dataclass

@@ -1,19 +1,17 @@
 """The live view, as a caller receives it."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
-from foldbook.app.queries.describe import speaker
-from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.refs import name_of
 from foldbook.domain.sync.history import Changes
-from foldbook.domain.values import Block, Item
+from foldbook.domain.values import Block, Item, speaker
 from foldbook.formats.body import Body
+from foldbook.formats.cache_markers import drop_old_hints
 from foldbook.formats.dialects import Dialect, Json
-from foldbook.formats.fingerprint import drop_old_hints, label_for, strip_label
-from foldbook.formats.message import plain_text
+from foldbook.formats.labels import label_for, strip_label
 from foldbook.formats.summaries import summarised_block
+from foldbook.formats.text import plain_text
 from foldbook.store.open_session import OpenSession
 
 
@@ -63,27 +61,33 @@ class View:
     """
 
     def __init__(
-        self,
-        opened: OpenSession,
-        session: SessionAggregate,
-        *,
-        labels: bool,
-        changes: Changes | None = None,
+        self, opened: OpenSession, *, labels: bool, changes: Changes | None = None
     ) -> None:
+        session, live_view, content = opened.session, opened.live_view, opened.content
         self.version = session.version
-        self.tokens = session.tokens
-        self.blank_blocks = [block.id for block in session.shown_blocks if not block.summary]
-        self._items = session.view.copy()
-        self._bodies = opened.bodies_of(self._items)
-        self._system = opened.bodies([session.profile.system]) if session.profile.system else []
+        self.tokens = live_view.tokens
+        self.blank_blocks = list(live_view.blank_blocks)
+        self._items = live_view.items
+        self._bodies = content.bodies_of(self._items)
+        self._system = (
+            content.body("system", session.profile.system) if session.profile.system else None
+        )
         self._hints = session.profile.cache_hints
-        self._dialect = opened.dialect
+        self._dialect = content.dialect
         self._labels = labels
         self._changes = changes or Changes()
+        # Not functools.cached_property, whose lock a forked child could inherit in a held state.
+        self._messages: list[Json] | None = None
+        self._entries: list[Entry] | None = None
 
-    @cached_property
+    @property
     def messages(self) -> list[Any]:
         """Ready for the model's API, and the caller's own to change."""
+        if self._messages is None:
+            self._messages = self._rendered()
+        return self._messages
+
+    def _rendered(self) -> list[Json]:
         messages: list[Json] = [(body.copy or body.prepare())() for body in self._bodies]
         if sum([body.hints for body in self._bodies]) > self._hints:
             drop_old_hints(messages, self._hints)
@@ -95,14 +99,17 @@ class View:
                 self._dialect.add_label(message, label_for(name_of(item)))
         return messages
 
-    @cached_property
+    @property
     def entries(self) -> list[Entry]:
-        return [Entry(*pair, self._dialect) for pair in zip(self._items, self._bodies, strict=True)]
+        if self._entries is None:
+            pairs = zip(self._items, self._bodies, strict=True)
+            self._entries = [Entry(item, body, self._dialect) for item, body in pairs]
+        return self._entries
 
     @property
     def system(self) -> Any:
         """The instructions that were recorded beside the messages, or None."""
-        return self._system[0].value() if self._system else None
+        return self._system.value() if self._system else None
 
     @property
     def recorded(self) -> list[str]:
@@ -122,5 +129,6 @@ class View:
 
 def entries_of(opened: OpenSession, items: Sequence[Item]) -> list[Entry]:
     return [
-        Entry(*pair, opened.dialect) for pair in zip(items, opened.bodies_of(items), strict=True)
+        Entry(*pair, opened.content.dialect)
+        for pair in zip(items, opened.content.bodies_of(items), strict=True)
     ]

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from foldbook.domain.errors import InvalidInput, LimitExceeded
-from foldbook.domain.values import Digest
+from foldbook.domain.ids import Digest
 
 MAX_BODY_BYTES = 64 * 2**20
 MAX_NESTING = 200

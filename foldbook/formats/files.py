@@ -1,11 +1,8 @@
-"""Reading JSON as people really save it, within limits, and writing files safely."""
+"""Reads a file's bytes, unpacked if need be, within limits of size."""
 
 import io
-import json
 import os
-import re
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -13,19 +10,20 @@ from typing import IO, Any
 import zstandard
 
 from foldbook.domain.errors import InvalidInput, LimitExceeded
-from foldbook.formats.body import MAX_BODY_BYTES, MAX_NESTING, too_deep
 
-MAX_LINE_LENGTH = 2 * MAX_BODY_BYTES + 2**20  # an export escapes a body once more
 MAX_DOCUMENT_BYTES = 2**30
 MAX_UNPACKED_BYTES = 4 * 2**30
 
-Skip = Callable[[int, str], None]  # told the line and the cause
-
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _CHUNK = 2**20
-_BLANK = re.compile(r"[\s\0\ufeff]*")
-_BAD_BYTE = re.compile("[\udc80-\udcff]")
-_decode = json.JSONDecoder().raw_decode
+
+
+def checked_path(value: str | os.PathLike[str]) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise InvalidInput(f"a path must be some text or a Path, not {value!r:.40}.")
+    if "\0" in (path := os.fsdecode(value)):
+        raise InvalidInput(f"the path {path!r:.60} has a NUL.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111  # unlike Path's, this never raises
 
 
 @contextmanager
@@ -62,116 +60,6 @@ def read_whole(stream: IO[bytes]) -> bytes:
         if len(data) > MAX_DOCUMENT_BYTES:
             raise _too_large(MAX_DOCUMENT_BYTES)
     return bytes(data)
-
-
-def document(data: bytes) -> Any:
-    if not data:
-        raise InvalidInput("it is empty, or cut off")
-    try:
-        return json.loads(data)
-    except RecursionError:
-        raise too_deep() from None
-    except json.JSONDecodeError as error:
-        where = f"line {error.lineno}, column {error.colno}"
-        raise InvalidInput(
-            f"it is not valid JSON ({error.msg.removesuffix(' at')}: {where})"
-        ) from None
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InvalidInput(
-            f"line {line} is not UTF-8; unpack the file, or save it as UTF-8"
-        ) from None
-    except ValueError as error:
-        raise InvalidInput(f"it is not valid JSON ({error})") from None
-
-
-def lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
-    """Splits on LF alone, since other line separators are legal inside a JSON string."""
-    buffered: Any = stream if hasattr(stream, "peek") else io.BufferedReader(stream)
-    encoding = json.detect_encoding(buffered.peek(4)[:4])
-    text = io.TextIOWrapper(buffered, encoding, "surrogateescape", newline="\n")
-    number = 0
-    try:
-        while line := text.readline(MAX_LINE_LENGTH):
-            number += 1
-            if len(line) == MAX_LINE_LENGTH:
-                raise LimitExceeded(f"line {number} is longer than {MAX_LINE_LENGTH // 2**20} MiB")
-            yield number, line
-    except UnicodeError:
-        raise InvalidInput(f"line {number + 1} is not valid {encoding}") from None
-    finally:
-        if not text.closed:
-            text.detach()
-
-
-def json_lines(stream: IO[bytes], skip: Skip) -> Iterator[tuple[int, Any]]:
-    return json_values(lines(stream), skip)
-
-
-def json_values(numbered: Iterable[tuple[int, str]], skip: Skip) -> Iterator[tuple[int, Any]]:
-    """Every JSON value that can be read, with its line. A lost newline leaves two on one."""
-    for number, line in numbered:
-        position = 0 if line[0] == "{" else _skip_blank(line, 0)
-        while position < len(line):
-            try:
-                value, end = _decode(line, position)
-            except RecursionError:
-                deep = f"line {number} is nested more than {MAX_NESTING} levels deep"
-                raise LimitExceeded(deep) from None
-            except ValueError:
-                skip(number, "it is not valid JSON" if line.endswith("\n") else "it is cut off")
-                yield from ((number, value) for value in _record_after_a_cut(line, position))
-                break
-            if not line.isascii() and _BAD_BYTE.search(line, position, end):
-                skip(number, "some bytes are not UTF-8, and were kept as escapes")
-            yield number, value
-            position = _skip_blank(line, end)
-
-
-@contextmanager
-def replacing(path: Path, destination: Callable[[], Path] | None = None) -> Iterator[IO[str]]:
-    """Writes a file that only its owner can read, whole or not at all.
-
-    `destination` may choose another name in the same folder, once all is written.
-    """
-    try:
-        if path.exists() and not path.is_file():  # a pipe or a device
-            with path.open("w", encoding="utf-8", errors="backslashreplace") as stream:
-                yield stream
-            return
-        target = path.resolve()
-        handle, name = tempfile.mkstemp(dir=target.parent, prefix=".foldbook-")
-        try:
-            with os.fdopen(
-                handle, "w", encoding="utf-8", errors="backslashreplace", newline=""
-            ) as file:
-                yield file
-                file.flush()
-                os.fsync(handle)
-            Path(name).replace(destination().resolve() if destination else target)
-        finally:
-            Path(name).unlink(missing_ok=True)
-    except OSError as error:
-        raise InvalidInput(f"cannot write {path}: {error.strerror}.") from None
-
-
-def _record_after_a_cut(line: str, start: int) -> Iterator[Any]:
-    """A writer that was killed in mid-line leaves its next record on the same line."""
-    tail = line.rstrip()
-    starts = re.finditer(r'(?<![:\[,])\{"', tail[start + 1 :])
-    for _, match in zip(range(8), starts, strict=False):
-        try:
-            value, end = _decode(tail, start + 1 + match.start())
-        except (ValueError, RecursionError):
-            continue
-        if end == len(tail):
-            yield value
-            return
-
-
-def _skip_blank(line: str, position: int) -> int:
-    match = _BLANK.match(line, position)
-    return match.end() if match else position
 
 
 def _unpacked(file: IO[bytes]) -> IO[bytes]:

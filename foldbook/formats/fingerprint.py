@@ -1,24 +1,21 @@
-"""What a host may change about a message without editing it: labels, cache hints, wrapping."""
+"""Fingerprints, which leave out what a host may change without editing a message.
+
+That is labels, cache markers, the order of keys, empty fields, and wrapping text in a part.
+"""
 
 import json
 import re
 from binascii import b2a_base64
-from collections.abc import Callable, Iterator
 from hashlib import sha256
 
-from foldbook.formats.dialects.base import TEXT_TYPES, Json, objects_in
+from foldbook.formats.dialects.base import TEXT_TYPES, Json
 
-_LABEL = re.compile(r"\[ref:m([0-9]{1,15})\] ?")
 _LABELS = re.compile(r"(?:\[ref:[mb][0-9]+\] ?)+")
 _CONTENT_FIELDS = ("content", "output")
 _HINTS = frozenset({"cache_control", "prompt_cache_breakpoint"})
 _ENVELOPE = _HINTS | {"id", "wireIndex", "ledgerSeq"}  # the last two are billion-context's
 _IMPLIED = {"type": "message", "status": "completed"}
 _TEXT_WRAPPING = _HINTS | {"type", "text"}
-
-
-def label_for(ref: str) -> str:
-    return f"[ref:{ref}]"
 
 
 def fingerprint(message: Json) -> str:
@@ -32,42 +29,6 @@ def fingerprint(message: Json) -> str:
 def fingerprint_of(value: object) -> str:
     """The same for any body. Instructions, too, come as a string or as a list of parts."""
     return fingerprint(value if isinstance(value, dict) else {"": "body", "content": value})
-
-
-def strip_label(holder: Json, is_ours: Callable[[int], bool]) -> bool:
-    """Removes a label whose ref `is_ours`, and says whether there was one."""
-
-    def without_label(text: object) -> str | None:
-        match = _LABEL.match(text) if isinstance(text, str) else None
-        return match.string[match.end() :] if match and is_ours(int(match[1])) else None
-
-    for field in _CONTENT_FIELDS:
-        if (rest := without_label(holder.get(field))) is not None:
-            holder[field] = rest or (None if holder.get("tool_calls") else "")
-            return True
-        for block in objects_in(holder.get(field)):
-            if (rest := without_label(block.get("text"))) is not None:
-                block["text"] = rest
-                if not rest:
-                    holder[field].remove(block)
-                return True
-            if strip_label(block, is_ours):
-                return True
-    return False
-
-
-def drop_old_hints(messages: list[Json], keep: int) -> None:
-    """Hosts move cache markers forward each turn, and the API refuses a request with over four."""
-    marked = [holder for message in messages for holder in _hinted(message)]
-    for holder in marked[: max(0, len(marked) - keep)]:
-        del holder["cache_control"]
-
-
-def _hinted(holder: Json) -> Iterator[Json]:
-    for block in objects_in(holder.get("content")):
-        yield from _hinted(block)
-    if holder.get("cache_control"):
-        yield holder
 
 
 # These spell a message out without its packaging. Text goes in as it is, after its length,

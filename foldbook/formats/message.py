@@ -1,9 +1,6 @@
-"""Reads a host's message into what the rules need, and into text for people."""
+"""Reads a host's message into a body to store, and the facts that the rules need."""
 
-import json
 import re
-from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from foldbook.domain.errors import InvalidInput, LimitExceeded
@@ -11,17 +8,14 @@ from foldbook.domain.refs import cited_in
 from foldbook.domain.values import Kind, MessageFacts, Summary
 from foldbook.formats import dialects
 from foldbook.formats.body import Body, encoded
-from foldbook.formats.dialects.base import Dialect, Json, Part
+from foldbook.formats.dialects.base import Dialect
 from foldbook.formats.fingerprint import fingerprint
 from foldbook.formats.summaries import summarised_block
-
-TokenCounter = Callable[[Json], int]
+from foldbook.formats.text import plain_text
+from foldbook.formats.tokens import TokenCounter, estimate_tokens
 
 MAX_ID_LENGTH = 1024
 
-_TITLE_LENGTH = 80
-_MESSAGE_TOKENS = 4
-_MEDIA_TOKENS = 1000  # about what the large providers charge for a screenshot
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -84,20 +78,6 @@ def name(text: str) -> str:
     return text if text.isprintable() else _UNSTORABLE.sub(lambda m: ascii(m[0])[1:-1], text)
 
 
-def estimate_tokens(parts: list[Part]) -> int:
-    """Four ASCII characters make a token, as does one of a script such as Chinese."""
-    quarters = 0
-    for kind, text, _, tool in parts:
-        if kind == "media":
-            quarters += 4 * _MEDIA_TOKENS
-        elif text.isascii():
-            quarters += len(text) + len(tool)
-        else:
-            extra_bytes = len(text.encode("utf-8", "surrogatepass")) - len(text)
-            quarters += len(text) + len(tool) + extra_bytes * 3 // 2
-    return _MESSAGE_TOKENS + (quarters + 3) // 4
-
-
 def counted(parsed: ParsedMessage, counter: TokenCounter | None) -> MessageFacts:
     if counter is None:
         return parsed.facts
@@ -116,35 +96,3 @@ def as_summary(parsed: ParsedMessage, counter: TokenCounter | None = None) -> Su
         fingerprint=facts.fingerprint,
         cites=cited_in(plain_text(parsed.body.value(), parsed.dialect)),
     )
-
-
-def plain_text(message: Json, dialect: Dialect) -> str:
-    """A message as a person reads it, and as search sees it."""
-    lines = []
-    for kind, text, _, tool in dialect.parts(message):
-        if kind == "call":
-            lines.append(f"{tool}({_unescaped(text)})")
-        elif kind == "reasoning":
-            lines.append(f"(thinking) {text}".rstrip())
-        elif kind != "opaque" and text:
-            lines.append(text)
-    return "\n".join(lines)
-
-
-def opening(text: str, length: int) -> str:
-    """The start of a text, on one line."""
-    line = " ".join(text[: 20 * length].split())
-    return line if len(line) <= length else f"{line[: length - 1]}…"
-
-
-def title_in(body: Body, dialect: Dialect) -> str:
-    """A title is some text, or the message that a session is known by."""
-    value = body.value()
-    return opening(plain_text(value, dialect), _TITLE_LENGTH) if type(value) is dict else str(value)
-
-
-def _unescaped(arguments: str) -> str:
-    if "\\u" in arguments:
-        with suppress(ValueError, RecursionError):
-            return json.dumps(json.loads(arguments), ensure_ascii=False)
-    return arguments

@@ -4,9 +4,9 @@ import io
 import os
 from typing import IO, Any, NamedTuple
 
-from foldbook.app.arguments import checked_path
 from foldbook.domain.errors import InvalidInput, LimitExceeded
-from foldbook.formats import files
+from foldbook.formats import files, jsonl
+from foldbook.formats.files import checked_path
 
 _TRANSCRIPT_FIELDS = frozenset({"parentUuid", "parentId", "payload", "modelId"})
 
@@ -36,7 +36,7 @@ def _read(stream: IO[bytes]) -> Request:
     if not data.strip():
         raise InvalidInput("it is empty")
     try:
-        return _as_request(files.document(data))
+        return _as_request(jsonl.document(data))
     except LimitExceeded:
         raise
     except InvalidInput:
@@ -47,7 +47,7 @@ def _read(stream: IO[bytes]) -> Request:
     def refuse(line: int, cause: str) -> None:
         raise InvalidInput(f"line {line} cannot be read: {cause.partition(',')[0]}")
 
-    values = [value for _, value in files.json_lines(io.BytesIO(data), refuse)]
+    values = [value for _, value in jsonl.json_lines(io.BytesIO(data), refuse)]
     if any(
         isinstance(value, dict) and not _TRANSCRIPT_FIELDS.isdisjoint(value) for value in values
     ):
@@ -72,8 +72,8 @@ def _as_request(body: object) -> Request:
 
 
 def _looks_like_lines(data: bytes) -> bool:
-    first = next(files.json_lines(io.BytesIO(data), lambda line, cause: None), (0, None))
-    start = next((number for number, line in files.lines(io.BytesIO(data)) if line.strip()), 0)
+    first = next(jsonl.json_lines(io.BytesIO(data), lambda line, cause: None), (0, None))
+    start = next((number for number, line in jsonl.lines(io.BytesIO(data)) if line.strip()), 0)
     return first[0] == start and _is_message(first[1])
 
 

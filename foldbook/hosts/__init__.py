@@ -18,7 +18,7 @@ def import_paths(repository: Repository, paths: Sequence[Path], progress: Progre
     """Each session is one transaction, and one bad file does not stop the rest."""
     report = ImportReport()
     stores = store.Stores(report)
-    found = discovery.find_files(paths, report, repository.db.owns)
+    found = discovery.find_files(paths, report, repository.storage.owns)
     for path, named in tracked(progress, "Importing", list(found.items())):
         notes = ImportLog(report, path, progress)
         _import_all(repository, discovery.sources_in(notes, stores, named=named), notes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from foldbook.domain.ids import Place
 from foldbook.domain.values import Block
 from foldbook.hosts.writer import Writer
 
@@ -15,7 +16,7 @@ class Node:
 
     __slots__ = ("compaction", "depth", "enter", "leave", "parent", "places")
 
-    def __init__(self, parent: "Node | None", places: list[int] | None = None) -> None:
+    def __init__(self, parent: "Node | None", places: list[Place] | None = None) -> None:
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
         self.places = places if places is not None else []
@@ -35,7 +36,7 @@ class Branches:
         self._writer = writer
         self.root = self.tip = Node(None)
 
-    def grow(self, places: list[int] | None = None) -> Node:
+    def grow(self, places: list[Place] | None = None) -> Node:
         """Adds a node at the tip, for messages that have just been said."""
         self.tip = Node(self.tip, places)
         return self.tip

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from foldbook.domain.ids import NO_PLACE, Place
 from foldbook.domain.sync.alignment import align
 from foldbook.formats.dialects.base import Json, object_at, objects_in, text_of
 from foldbook.hosts.branches import Branches, Node
@@ -81,7 +82,7 @@ class _Parser:
         self._writer = writer
         self._tree = Branches(writer)
         self._turns: list[Node] = []  # where each prompt that is still live was said
-        self._prompts: set[int] = set()
+        self._prompts: set[Place] = set()
 
     def take(self, notes: ImportLog, line: int, record: Json) -> None:
         kind, payload = record.get("type"), object_at(record, "payload")
@@ -97,16 +98,16 @@ class _Parser:
             elif kind:
                 notes.skip(line, f"its record type, {text_of(kind):.60}, is unknown")
 
-    def _say(self, item: Json, before: int = 0) -> int:
+    def _say(self, item: Json, before: Place = NO_PLACE) -> Place:
         if item.get("type") == "ghost_snapshot":  # a checkpoint of the files, never sent
-            return 0
+            return NO_PLACE
         is_prompt = not before and _is_prompt(item)
         if place := self._writer.say(item, before=before, is_prompt=is_prompt):
             if is_prompt:
                 self._turns.append(self._tree.tip)
                 self._prompts.add(place)
             self._tree.grow([place])
-        return place or 0
+        return place or NO_PLACE
 
     def _roll_back(self, turns: object) -> None:
         if isinstance(turns, int) and turns > 0 and self._turns:
@@ -121,27 +122,27 @@ class _Parser:
             position = _summary_position(items, text)
             summary = items.pop(position) if position < len(items) else summary
             keep = self._places_of(items)
-            after = next(filter(None, reversed(keep[:position])), 0)
+            after = next(filter(None, reversed(keep[:position])), NO_PLACE)
         else:
             keep = self._recent_prompts()
-            after = keep[-1] if keep else 0
+            after = keep[-1] if keep else NO_PLACE
         self._tree.grow().compaction = writer.compact(summary, keep, after)
 
-    def _places_of(self, items: list[Json]) -> list[int]:
+    def _places_of(self, items: list[Json]) -> list[Place]:
         """The list repeats earlier messages, with no link to them. Any other is new."""
         writer, visible = self._writer, self._writer.visible()
         words = [parsed and parsed.facts.fingerprint for parsed in map(writer.read, items)]
-        places = [0] * len(items)
+        places = [NO_PLACE] * len(items)
         # Backwards, because it is the most recent of equal messages that are kept.
         for i, j, length in align([m.fingerprint for m in reversed(visible)], words[::-1]):
             for k in range(length):
                 places[-1 - j - k] = visible[-1 - i - k].place
         for index, item in enumerate(items):
             if not places[index] and words[index]:
-                places[index] = self._say(item, next(filter(None, places[index:]), 0))
+                places[index] = self._say(item, next(filter(None, places[index:]), NO_PLACE))
         return places
 
-    def _recent_prompts(self) -> list[int]:
+    def _recent_prompts(self) -> list[Place]:
         keep, room = [], _OLD_COMPACTION_KEEPS
         for message in reversed(self._writer.visible()):
             if message.place in self._prompts and room > 0:

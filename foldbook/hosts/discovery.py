@@ -7,7 +7,7 @@ from pathlib import Path
 
 from foldbook.app.results import ImportReport
 from foldbook.domain.errors import InvalidInput, LimitExceeded
-from foldbook.formats import files
+from foldbook.formats import files, jsonl
 from foldbook.formats.dialects import Json
 from foldbook.hosts import claude_code, codex, exports, opencode, pi
 from foldbook.hosts.billion_context import json_files
@@ -84,9 +84,9 @@ def _first_records(path: Path) -> list[Json]:
     head: list[Json] = []
     with files.opened(path) as stream:
         try:
-            lines = ((number, line) for number, line in files.lines(stream) if line.strip())
+            lines = ((number, line) for number, line in jsonl.lines(stream) if line.strip())
             sample = takewhile(lambda pair: pair[1].strip() not in "{[", lines)
-            for _, value in files.json_values(islice(sample, _LINES_TO_SNIFF), lambda *_: None):
+            for _, value in jsonl.json_values(islice(sample, _LINES_TO_SNIFF), lambda *_: None):
                 head += [value] if isinstance(value, dict) else []
                 if head and any(line_format.recognises(head) for line_format in _LINE_FORMATS):
                     break

@@ -13,7 +13,7 @@ from foldbook.domain.errors import (
 from foldbook.formats.body import Body
 from foldbook.formats.dialects import Json
 from foldbook.hosts.sources import ImportLog, Source
-from foldbook.store import integrity, log, mapper, schema
+from foldbook.store import integrity, mapper, schema
 from foldbook.store.unit_of_work import UnitOfWork
 
 SOURCE = "foldbook"
@@ -59,37 +59,52 @@ class _Restorer:
         records, self._records = self._records, None
         if records is None:
             raise StorageError("the connection dropped during the import. Run it again.")
-        db, session = work.opened.db, work.session
-        existing = log.stored_events(db, session.id, upto=session.version)
+        session_id = work.session.id
+        existing = work.opened.storage.log.stored_events(session_id, upto=work.session.version)
         version, head = 0, mapper.NO_HASH
         for line, record in records:
             if record.get("type") == "body":
-                body = Body(_payload(line, record))
-                if body.digest != record.get("digest"):
-                    raise InvalidInput(f"line {line} has a body that does not match its digest")
-                work.keep(body)
+                work.keep(_body(line, record))
             elif record.get("type") == "event":
                 version += 1
-                payload, topic = _payload(line, record), ascii(record.get("topic"))[1:-1]
-                stored = mapper.seal(session.id, version, topic, head, payload)
+                stored = _event(line, record, session_id, version, head)
                 head = mapper.hash_of(stored)
-                if head.hex() != record.get("hash"):
-                    raise InvalidInput(f"line {line} breaks the hash chain of session {session.id}")
                 if (here := next(existing, None)) is None:
                     work.copy(stored)
                 elif mapper.hash_of(here) != head:
                     raise Refused(
-                        f"session {session.id} differs from this ledger's at version {version}"
+                        f"session {session_id} differs from this ledger's at version {version}"
                     )
             work.spill()
         if not version or head.hex() != self._header.get("head"):
-            raise InvalidInput(f"session {session.id} is cut off after version {version}")
-        work.finish()
+            raise InvalidInput(f"session {session_id} is cut off after version {version}")
+        _finish(work)
+
+
+def _finish(work: UnitOfWork) -> None:
+    work.finish()
+    try:
         if work.new_events:
-            try:
-                integrity.check(db, session.id)
-            except DamagedSession as damage:
-                raise InvalidInput(f"session {session.id} is not whole: {damage.problem}") from None
+            integrity.check(work.opened.storage, work.session.id)
+    except DamagedSession as damage:
+        raise InvalidInput(f"session {work.session.id} is not whole: {damage.problem}") from None
+
+
+def _body(line: int, record: Json) -> Body:
+    body = Body(_payload(line, record))
+    if body.digest != record.get("digest"):
+        raise InvalidInput(f"line {line} has a body that does not match its digest")
+    return body
+
+
+def _event(
+    line: int, record: Json, session_id: str, version: int, previous: bytes
+) -> mapper.Stored:
+    topic = ascii(record.get("topic"))[1:-1]
+    stored = mapper.seal(session_id, version, topic, previous, _payload(line, record))
+    if mapper.hash_of(stored).hex() != record.get("hash"):
+        raise InvalidInput(f"line {line} breaks the hash chain of session {session_id}")
+    return stored
 
 
 def _payload(line: int, record: Json) -> bytes:

@@ -3,6 +3,7 @@
 from heapq import heappop, heappush
 from typing import Any, TypeGuard
 
+from foldbook.domain.ids import NO_PLACE, Place
 from foldbook.formats.dialects.base import Json, object_at, objects_in, text_of
 from foldbook.hosts.branches import Branches, Node
 from foldbook.hosts.sources import ImportLog, Source, identifier, moment
@@ -31,8 +32,8 @@ class _Parser:
         self._tree = Branches(writer)
         self._before: dict[str | None, Node] = {}  # the story as it was before each message
         self._question: tuple[str, Json] | None = None
-        self._questions: set[int] = set()
-        self._prunings: list[tuple[int, int, int]] = []  # when, which place and which part
+        self._questions: set[Place] = set()
+        self._prunings: list[tuple[int, Place, int]] = []  # when, which place and which part
 
     def play(self, export: Json) -> None:
         writer, info = self._writer, export["info"]
@@ -102,7 +103,10 @@ class _Parser:
         start = self._before.get(identifier(request.get("tail_start_id")), self._tree.tip)
         since = (node for node in self._tree.tip.upwards() if node.depth > start.depth)
         tail = [place for node in since for place in node.places if place not in self._questions]
-        question = self._writer.say(_QUESTION, question_key, before=min(tail, default=0)) or 0
+        question = (
+            self._writer.say(_QUESTION, question_key, before=min(tail, default=NO_PLACE))
+            or NO_PLACE
+        )
         block = self._writer.compact(summary, [question, *tail], after=question)
         self._tree.grow([question]).compaction = block
         self._questions.add(question)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import PurePosixPath
 
+from foldbook.domain.ids import Place
 from foldbook.formats.dialects.base import Json, object_at, text_of
 from foldbook.hosts.branches import Branches, Node
 from foldbook.hosts.sources import ImportLog, Source, identifier, moment
@@ -39,7 +40,7 @@ class _Parser:
         self._tree = Branches(writer)
         self._by_id: dict[str | None, Node] = {}
         self._by_index: list[Node] = []
-        self._instructions: set[int] = set()
+        self._instructions: set[Place] = set()
 
     def take(self, line: int, entry: Json) -> None:
         writer, tree, kind = self._writer, self._tree, entry.get("type")
@@ -77,7 +78,7 @@ class _Parser:
         index = entry.get("firstKeptEntryIndex")
         if first is None and isinstance(index, int) and 0 <= index < len(self._by_index):
             first = self._by_index[index]
-        keep: list[int] = []
+        keep: list[Place] = []
         for earlier in node.upwards():
             keep += earlier.places
             if earlier is first:

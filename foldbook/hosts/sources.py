@@ -6,15 +6,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from foldbook.app.commands.foreign_summaries import hide_summary_copies
 from foldbook.app.progress import Progress, no_progress
 from foldbook.app.results import ImportReport, Problem
-from foldbook.domain.errors import DamagedSession, LedgerError, Refused, StorageError
-from foldbook.domain.events import IMPORT_ACTOR, Stamped
-from foldbook.domain.state import State, evolve
-from foldbook.formats import files
+from foldbook.domain import imports
+from foldbook.domain.errors import DamagedSession, LedgerError, StorageError
+from foldbook.domain.events import Stamped
+from foldbook.domain.positions.runs import Runs
+from foldbook.domain.state import State
+from foldbook.domain.values import RetireCause
+from foldbook.formats import files, jsonl
 from foldbook.formats.dialects.base import Json, objects_in
 from foldbook.formats.message import name
-from foldbook.store import log
 from foldbook.store.unit_of_work import UnitOfWork
 
 _LINES_BETWEEN_REPORTS = 4096
@@ -57,7 +60,7 @@ class ImportLog:
 
     def records(self) -> Iterator[tuple[int, Json]]:
         with files.opened(self.path) as stream:
-            for line, value in files.json_lines(stream, self.skip):
+            for line, value in jsonl.json_lines(stream, self.skip):
                 if not line % _LINES_BETWEEN_REPORTS:
                     done = stream.tell()  # of a packed file, more than its size
                     self._progress("Reading", done, max(done, self.path.stat().st_size))
@@ -73,21 +76,13 @@ def begin(work: UnitOfWork, source: str, visit: Callable[[Stamped], object] = id
     That leaves out what people have done here since, which an import must not undo.
     `visit` gets each of the source's events.
     """
-    session = work.session
-    if session.version and session.profile.source != source:
-        owner = session.profile.source or "this ledger"
-        raise Refused(f"session {session.id} is already here, and came from {owner}")
-    work.actor = actor_of(source)
-    told = State(session.id)
-    for stamped in log.events(work.opened.db, session.id):
-        if stamped.actor == work.actor:
-            evolve(told, stamped.event)
-            visit(stamped)
-    return told
+    work.actor = imports.actor_of(source)
+    return imports.as_last_imported(work.session, source, visit)
 
 
-def actor_of(source: str) -> str:
-    return f"{IMPORT_ACTOR}{source}"
+def move(work: UnitOfWork, gone: Runs, back: Runs, cause: RetireCause) -> None:
+    restored = work.run(imports.move(work.session, gone, back, cause))
+    hide_summary_copies(work, work.session.messages_at(restored))
 
 
 def texts_in(content: object) -> list[str]:

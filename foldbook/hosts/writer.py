@@ -7,21 +7,22 @@ already recorded, the writer just follows along. From the first new one, it writ
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
-from foldbook.app.commands.start import configure
-from foldbook.domain.blocks.folds import next_block_id, uncovered_inside
+from foldbook.domain import imports
+from foldbook.domain.blocks import build
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 from foldbook.domain.events import Stamped
-from foldbook.domain.messages import Placement, record
+from foldbook.domain.ids import NO_PLACE, NO_REF, Place
+from foldbook.domain.messages import Placement
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
-from foldbook.domain.values import TOP_TIER, Block, Message, RetireCause, owner_of
+from foldbook.domain.settings import configure
+from foldbook.domain.values import Block, Message, RetireCause, owner_of
 from foldbook.formats import dialects
 from foldbook.formats.body import Body
 from foldbook.formats.dialects import Json
 from foldbook.formats.message import ParsedMessage, as_summary, read_at
 from foldbook.formats.scrubbing import still_redacted
-from foldbook.hosts import mirroring
-from foldbook.hosts.sources import ImportLog, Source, begin
+from foldbook.hosts.sources import ImportLog, Source, begin, move
 from foldbook.store.unit_of_work import UnitOfWork
 
 CLEARED = "[tool result cleared]"  # stands in for each host's own wording
@@ -43,10 +44,10 @@ class Writer:
         self._cause: RetireCause = "rewound"
         self._twins: Counter[str] = Counter()
         self._changed: dict[
-            int, tuple[ParsedMessage | None, bool]
+            Place, tuple[ParsedMessage | None, bool]
         ] = {}  # None: back to the original
 
-        self._places: dict[str | None, int] = {}
+        self._places: dict[str | None, Place] = {}
         self._told_at = 0
         session, told = work.session, begin(work, source, self._note)
         self._told_live = told.live
@@ -68,8 +69,13 @@ class Writer:
         self._system = text if isinstance(text, str) else None
 
     def say(
-        self, message: Json, key: str | None = None, before: int = 0, *, is_prompt: bool = False
-    ) -> int | None:
+        self,
+        message: Json,
+        key: str | None = None,
+        before: Place = NO_PLACE,
+        *,
+        is_prompt: bool = False,
+    ) -> Place | None:
         """A message joins the conversation. Without a key, its words and their count name it."""
         parsed = self.read(message)
         if parsed is None:
@@ -90,13 +96,11 @@ class Writer:
             self.profile["title"] = parsed.body.digest
         self._write()
         if "title" in self.profile:
-            configure(self._work, title=self.profile.pop("title"))
+            self._work.run(configure(self._work.session, title=self.profile.pop("title")))
         facts = self._work.keep_message(parsed)._replace(host_id=key)
-        (recorded,) = self._work.run(record(self._work.session, [Placement(facts, before)]))
-        place = self._places[key] = recorded.number
+        (recorded,) = self._work.run(imports.add(self._work.session, [Placement(facts, before)]))
+        place = self._places[key] = recorded.place
         self.live = self._told_live = runs.union(self.live, ((place, place),))
-        if before:
-            mirroring.settle_local_blocks(self._work, arrived=((place, place),))
         return place
 
     def unsent(self, message: Json, key: str | None = None) -> None:
@@ -104,25 +108,25 @@ class Writer:
         if place := self.say(message, key):
             self.drop([place], "removed")
 
-    def rewrite(self, place: int, message: Json) -> None:
+    def rewrite(self, place: Place, message: Json) -> None:
         """The host changes a message where it stands."""
         if parsed := self.read(message):
             self._change(place, parsed, grown=False)
 
-    def reset(self, place: int) -> None:
+    def reset(self, place: Place) -> None:
         """The host has the message as it first was."""
         self._changed.pop(place, None)
         if place in self._work.session.current_message_at:
             self._changed[place] = (None, False)
 
-    def drop(self, places: Iterable[int], cause: RetireCause = "rewound") -> None:
+    def drop(self, places: Iterable[Place], cause: RetireCause = "rewound") -> None:
         self.live, self._cause = runs.difference(self.live, runs.of(places)), cause
 
-    def bring_back(self, places: Iterable[int]) -> None:
+    def bring_back(self, places: Iterable[Place]) -> None:
         self.live = runs.union(self.live, runs.of(places))
 
     def compact(
-        self, summary: Json | None, keep: Collection[int], after: int | None = None
+        self, summary: Json | None, keep: Collection[Place], after: Place | None = None
     ) -> Block:
         """A summary replaces all but `keep`. It stands after that place, or else first."""
         work, previous = self._work, self.compaction
@@ -134,18 +138,17 @@ class Writer:
             self._write()
             if parsed:
                 work.keep_message(parsed)
-            first = work.session.order.arrange(covers)[0][0] if covers else 0
-            self._told = self._blocks[key] = Block(
-                id=next_block_id(work.session),
-                tier=min(TOP_TIER, previous.tier + 1) if previous else 1,
+            first = work.session.order.arrange(covers)[0][0] if covers else NO_PLACE
+            self._told = self._blocks[key] = build.imported(
+                work.session,
+                covers,
+                host_id=key,
+                tier=build.tier_above([previous] if previous else []),
                 summary=as_summary(parsed) if parsed else None,
                 anchor=first if after is None else after,
-                covers=covers,
-                spared=uncovered_inside(work.session, covers),
-                children=mirroring.imported_blocks(work),
-                host_id=key,
+                children=tuple(block.id for block in imports.active_blocks(work.session)),
             )
-            mirroring.commit(work, self._told)
+            work.run(imports.commit(work.session, self._told))
         self.compaction = self._blocks[key]
         return self.compaction
 
@@ -153,14 +156,14 @@ class Writer:
         """The messages that the model now sees, each as it was first said."""
         session = self._work.session
         places = runs.difference(self.live, self.compaction.covers if self.compaction else ())
-        return session.index.messages(list(runs.numbers(session.order.arrange(places))))
+        return session.first_messages_at(runs.numbers(session.order.arrange(places)))
 
-    def body(self, place: int) -> Json:
+    def body(self, place: Place) -> Json:
         """The message at `place`, at this moment of the story."""
         session = self._work.session
         parsed, _ = self._changed.get(place, (None, False))
         number = place if place in self._changed else session.message_at(place).number
-        (stored,) = self._work.opened.bodies_of(session.index.messages([number]))
+        (stored,) = self._work.opened.content.bodies_of([session.message(number)])
         message: Json = (parsed.body if parsed else stored).value()
         return message
 
@@ -179,7 +182,9 @@ class Writer:
         if not self._writing and self._is_older_copy():
             return "the ledger already has a later state of this session"
         self._write()
-        configure(self._work, title=self._work.keep_text(self.title), **self.profile)
+        self._work.run(
+            configure(self._work.session, title=self._work.keep_text(self.title), **self.profile)
+        )
         return None
 
     def _is_older_copy(self) -> bool:
@@ -188,7 +193,7 @@ class Writer:
         if isinstance(saved, int) and known and saved != known:
             return saved < known
         grown = {place: parsed for place, (parsed, grew) in self._changed.items() if grew}
-        stored = self._work.opened.bodies_of(map(session.message_at, grown))
+        stored = self._work.opened.content.bodies_of(map(session.message_at, grown))
         shrunk = any(
             not parsed or len(parsed.body.raw) < len(body.raw)
             for parsed, body in zip(grown.values(), stored, strict=True)
@@ -202,21 +207,23 @@ class Writer:
         for message in getattr(stamped.event, "messages", ()):
             self._places.setdefault(message.host_id, message.place)
 
-    def _is_behind(self, place: int) -> bool:
+    def _is_behind(self, place: Place) -> bool:
         order = self._work.session.order
         return not runs.contains(self.live, place) and bool(
             order.arrange(self.live, order.rank(place))
         )
 
-    def _change(self, place: int, parsed: ParsedMessage, *, grown: bool) -> None:
+    def _change(self, place: Place, parsed: ParsedMessage, *, grown: bool) -> None:
         opened, session = self._work.opened, self._work.session
 
         def shown(form: Message) -> str:
             return session.shown_body(owner_of(form), form.body or "")
 
-        forms = [session.message_at(place), *session.index.messages([place])]
+        forms = [session.message_at(place), session.message(place)]
         if grown and all(form.body != parsed.body.digest for form in forms):
-            for body in opened.bodies_of(form for form in forms if shown(form) != form.body):
+            for body in opened.content.bodies_of(
+                form for form in forms if shown(form) != form.body
+            ):
                 parsed = self.read(still_redacted(parsed.body.value(), body.value())) or parsed
         holder, original = (parsed.body.digest in (form.body, shown(form)) for form in forms)
         if holder:
@@ -231,17 +238,34 @@ class Writer:
             self._writing = True
             if not work.session.version:
                 title, system = work.keep_text(self.title), work.keep_text(self._system)
-                configure(work, **{"title": title, "system": system} | self.profile)
+                work.run(
+                    configure(work.session, **{"title": title, "system": system} | self.profile)
+                )
         if self.live != self._told_live:
             gone = runs.difference(self._told_live, self.live)
-            mirroring.move(work, gone, runs.difference(self.live, self._told_live), self._cause)
+            move(work, gone, runs.difference(self.live, self._told_live), self._cause)
             self._told_live, self._cause = self.live, "rewound"
         if self._changed:
-            mirroring.rewrite(work, self._changed)
+            self._write_replacements()
             self._changed = {}
         if (self._told and self._told.id) != (self.compaction and self.compaction.id):
-            mirroring.show_only(work, self.compaction)
+            work.run(imports.show_only(work.session, self.compaction))
             self._told = self.compaction
+
+    def _write_replacements(self) -> None:
+        """A message that only grew keeps its ref."""
+        work, session = self._work, self._work.session
+        unchanged = [place for place, (parsed, _) in self._changed.items() if parsed is None]
+        work.run(imports.put_back_first_messages(unchanged))
+        placements = []
+        for place, (parsed, grown) in self._changed.items():
+            if parsed:
+                old = session.message_at(place)
+                facts = work.keep_message(parsed)._replace(host_id=old.host_id)
+                placements.append(
+                    Placement(facts, replaces=place, ref=old.ref if grown else NO_REF)
+                )
+        work.run(imports.add(session, placements))
 
 
 def transcript(

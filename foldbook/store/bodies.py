@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import zstandard
 
-from foldbook.domain.values import Digest
+from foldbook.domain.ids import Digest
 from foldbook.formats.body import MAX_BODY_BYTES, Body, digest_of
-from foldbook.store.database import CorruptPage, Database
+from foldbook.store.database import Database
+from foldbook.store.errors import CorruptPage
 
 # Reading one body unpacks its neighbours too, so packs stay small.
 _PACK_BYTES = 64 * 1024
@@ -35,115 +36,148 @@ class _Codec(threading.local):
 _codec = _Codec()
 
 
-def put(db: Database, session_id: str, bodies: Mapping[Digest, Body]) -> None:
-    """Stores those of the bodies that are new."""
-    new = list(bodies.values())
-    if known := [d for (d,) in db.rows_in("SELECT digest FROM bodies WHERE digest IN", [*bodies])]:
-        # A damaged copy is replaced, so that it cannot spoil the next session that needs it.
-        stored = {body.digest for body in read(db, known)}
-        new = [body for body in new if body.digest not in stored]
-    locations = []
-    for batch in _batches(new):
-        data = _codec.compress(b"\n".join([body.raw for body in batch]))
-        ((pack,),) = db.rows(_INSERT_PACK, [session_id, data])
-        locations += [(body.digest, pack, slot) for slot, body in enumerate(batch)]
-    # Sorted, so that two writers of the same bodies cannot wait for each other.
-    db.write_rows(_SET_LOCATION, sorted(locations))
+class BodyStore:
+    """A body is found by its digest, which leads to a pack and to a line in that."""
 
+    def __init__(self, db: Database) -> None:
+        self._db = db
 
-def get(db: Database, digests: Sequence[Digest]) -> dict[Digest, Body]:
-    return {body.digest: body for body in read(db, digests)}
+    def put(self, session_id: str, bodies: Mapping[Digest, Body]) -> None:
+        """Stores those of the bodies that are new."""
+        new = list(bodies.values())
+        if known := [
+            d for (d,) in self._db.rows_in("SELECT digest FROM bodies WHERE digest IN", [*bodies])
+        ]:
+            # A damaged copy is replaced, so that it cannot spoil the next session that needs it.
+            stored = {body.digest for body in self.read(known)}
+            new = [body for body in new if body.digest not in stored]
+        locations = []
+        for batch in _batches(new):
+            data = _codec.compress(b"\n".join([body.raw for body in batch]))
+            ((pack,),) = self._db.rows(_INSERT_PACK, [session_id, data])
+            locations += [(body.digest, pack, slot) for slot, body in enumerate(batch)]
+        # Sorted, so that two writers of the same bodies cannot wait for each other.
+        self._db.write_rows(_SET_LOCATION, sorted(locations))
 
+    def get(self, digests: Sequence[Digest]) -> dict[Digest, Body]:
+        return {body.digest: body for body in self.read(digests)}
 
-def read(db: Database, digests: Sequence[Digest]) -> Iterator[Body]:
-    """Those of the bodies that are there, and still match their digest."""
-    slots = locate(db, digests)
-    for pack, data in packs(db, sorted(slots)):
-        raws = data.split(b"\n")
-        for digest, slot in slots[pack]:
-            if slot in range(len(raws)) and (body := Body(raws[slot])).digest == digest:
-                yield body
+    def read(self, digests: Sequence[Digest]) -> Iterator[Body]:
+        """Those of the bodies that are there, and still match their digest."""
+        slots = self.locate(digests)
+        for pack, data in self.packs(sorted(slots)):
+            raws = data.split(b"\n")
+            for digest, slot in slots[pack]:
+                if slot in range(len(raws)) and (body := Body(raws[slot])).digest == digest:
+                    yield body
 
+    def locate(self, digests: Sequence[Digest]) -> dict[int, list[tuple[Digest, int]]]:
+        slots = defaultdict(list)
+        sql = "SELECT digest, pack, slot FROM bodies WHERE pack IS NOT NULL AND digest IN"
+        for digest, pack, slot in self._db.rows_in(sql, digests):
+            slots[pack].append((digest, slot))
+        return slots
 
-def locate(db: Database, digests: Sequence[Digest]) -> dict[int, list[tuple[Digest, int]]]:
-    slots = defaultdict(list)
-    sql = "SELECT digest, pack, slot FROM bodies WHERE pack IS NOT NULL AND digest IN"
-    for digest, pack, slot in db.rows_in(sql, digests):
-        slots[pack].append((digest, slot))
-    return slots
+    def packs_in_use(self) -> set[int]:
+        return {
+            pack
+            for (pack,) in self._db.rows("SELECT DISTINCT pack FROM bodies WHERE pack IS NOT NULL")
+        }
 
+    def digests_in(self, pack_ids: Collection[int]) -> set[Digest]:
+        return {
+            d
+            for (d,) in self._db.rows_in("SELECT digest FROM bodies WHERE pack IN", list(pack_ids))
+        }
 
-def packs_in_use(db: Database) -> set[int]:
-    return {pack for (pack,) in db.rows("SELECT DISTINCT pack FROM bodies WHERE pack IS NOT NULL")}
+    def packs(self, ids: Sequence[int] | None = None) -> Iterator[tuple[int, bytes]]:
+        """Packs as lines of JSON: all of them, or those named. An unreadable one is empty."""
+        if ids is None:
+            # Listing the ids would read as much as the packs themselves, so try every one.
+            sql = "SELECT (SELECT min(id) FROM packs), (SELECT max(id) FROM packs)"
+            ((first, last),) = self._db.rows(sql)
+            ids = range(first or 1, (last or 0) + 1)
+        for start in range(0, len(ids), _PACKS_PER_QUERY):
+            batch = ids[start : start + _PACKS_PER_QUERY]
+            try:
+                found = list(self._db.rows_in("SELECT id, data FROM packs WHERE id IN", batch))
+            except CorruptPage:
+                if len(batch) > 1:  # the others may lie on sound pages
+                    for pack in batch:
+                        yield from self.packs([pack])
+            else:
+                yield from ((pack, _unpack(data)) for pack, data in found)
 
+    def stand_ins(self, keys: Sequence[str]) -> dict[str, Digest]:
+        """What these digests or fingerprints lead to, if they are banned."""
+        return dict(self._db.rows_in(f"{BANS} AND digest IN", keys))
 
-def digests_in(db: Database, pack_ids: Collection[int]) -> set[Digest]:
-    return {d for (d,) in db.rows_in("SELECT digest FROM bodies WHERE pack IN", list(pack_ids))}
-
-
-def packs(db: Database, ids: Sequence[int] | None = None) -> Iterator[tuple[int, bytes]]:
-    """Packs as lines of JSON: all of them, or those named. An unreadable one is empty."""
-    if ids is None:
-        # Ids only grow, and listing them would read as much as the packs themselves.
-        ((first, last),) = db.rows(
-            "SELECT (SELECT min(id) FROM packs), (SELECT max(id) FROM packs)"
+    def ban(self, stand_ins: Mapping[str, Digest]) -> None:
+        """From now on, these digests and fingerprints lead to their stand-ins."""
+        sql = (
+            "INSERT INTO bodies (digest, stand_in) VALUES (?, ?) ON CONFLICT (digest) "
+            "DO UPDATE SET pack = NULL, slot = NULL, stand_in = excluded.stand_in"
         )
-        ids = range(first or 1, (last or 0) + 1)
-    for start in range(0, len(ids), _PACKS_PER_QUERY):
-        batch = ids[start : start + _PACKS_PER_QUERY]
-        try:
-            found = list(db.rows_in("SELECT id, data FROM packs WHERE id IN", batch))
-        except CorruptPage:
-            for pack in batch if len(batch) > 1 else ():
-                yield from packs(db, [pack])
-        else:
-            yield from ((pack, _unpack(data)) for pack, data in found)
+        self._db.write_rows(sql, list(stand_ins.items()))
+        for key, stand_in in self._db.rows(BANS):
+            if stand_in in stand_ins:
+                self._db.rows(sql, [key, stand_ins[stand_in]])
 
+    def replace(self, stand_ins: Mapping[Digest, Digest]) -> None:
+        """Forgets these bodies. A ban that led to one now leads to its stand-in."""
+        pairs = [(new, old) for old, new in stand_ins.items()]
+        self._db.write_rows("UPDATE bodies SET stand_in = ? WHERE stand_in = ?", pairs)
+        self.delete(stand_ins)
 
-def stand_ins(db: Database, keys: Sequence[str]) -> dict[str, Digest]:
-    """What these digests or fingerprints lead to, if they are banned."""
-    return dict(db.rows_in(f"{BANS} AND digest IN", keys))
+    def delete(self, digests: Collection[Digest]) -> None:
+        """Forgets these bodies, and the bans that led to them. `compact` frees their space."""
+        bans: dict[str, Digest] = dict(self._db.rows(BANS))
+        keys = [d for d in digests if d not in bans] + [key for key in bans if bans[key] in digests]
+        self._db.write_rows("DELETE FROM bodies WHERE digest = ?", [(key,) for key in keys])
 
+    def compact(self, pack_ids: Collection[int]) -> dict[int, Digest]:
+        """Blanks every slot that no digest leads to. Gives the packs left, with a body of each."""
+        remaining = {}
+        for pack, data in self.packs(sorted(pack_ids)):
+            raws = data.split(b"\n")
+            used = {slot: digest for digest, slot in self.locate(list(map(digest_of, raws)))[pack]}
+            if used:
+                kept = b"\n".join([raw if slot in used else b"" for slot, raw in enumerate(raws)])
+                self._db.rows(
+                    "UPDATE packs SET data = ? WHERE id = ?", [_codec.compress(kept), pack]
+                )
+                remaining[pack] = next(iter(used.values()))
+            else:
+                self._db.rows("DELETE FROM packs WHERE id = ?", [pack])
+        return remaining
 
-def ban(db: Database, stand_ins: Mapping[str, Digest]) -> None:
-    """From now on, these digests and fingerprints lead to their stand-ins."""
-    sql = (
-        "INSERT INTO bodies (digest, stand_in) VALUES (?, ?) "
-        "ON CONFLICT (digest) DO UPDATE SET pack = NULL, slot = NULL, stand_in = excluded.stand_in"
-    )
-    db.write_rows(sql, list(stand_ins.items()))
-    for key, stand_in in db.rows(BANS):
-        if stand_in in stand_ins:
-            db.rows(sql, [key, stand_ins[stand_in]])
+    def owners(self) -> dict[Digest, str]:
+        """Every body, with the session that its disk use counts for."""
+        return dict(
+            self._db.rows("SELECT digest, session FROM bodies JOIN packs ON packs.id = bodies.pack")
+        )
 
+    def packs_of(self, session_ids: Collection[str]) -> set[int]:
+        return {
+            pack
+            for (pack,) in self._db.rows_in("SELECT id FROM packs WHERE session IN", [*session_ids])
+        }
 
-def replace(db: Database, stand_ins: Mapping[Digest, Digest]) -> None:
-    """Forgets these bodies. A ban that led to one now leads to its stand-in."""
-    pairs = [(new, old) for old, new in stand_ins.items()]
-    db.write_rows("UPDATE bodies SET stand_in = ? WHERE stand_in = ?", pairs)
-    delete(db, stand_ins)
+    def hand_over(self, pack: int, session_id: str) -> None:
+        self._db.rows("UPDATE packs SET session = ? WHERE id = ?", [session_id, pack])
 
+    def packs_with(self, wanted: Iterable[Body]) -> set[int]:
+        """Scans every pack, because two writers at once can each have stored a copy of a body."""
+        raws = [body.raw for body in wanted]
+        if not raws:
+            return set()
+        return {pack for pack, data in self.packs() if any(raw in data for raw in raws)}
 
-def delete(db: Database, digests: Collection[Digest]) -> None:
-    """Forgets these bodies, and the bans that led to them. `compact` frees their space."""
-    bans: dict[str, Digest] = dict(db.rows(BANS))
-    keys = [d for d in digests if d not in bans] + [key for key in bans if bans[key] in digests]
-    db.write_rows("DELETE FROM bodies WHERE digest = ?", [(key,) for key in keys])
-
-
-def compact(db: Database, pack_ids: Collection[int]) -> dict[int, Digest]:
-    """Blanks every slot that no digest leads to. Gives the packs left, with a body of each."""
-    remaining = {}
-    for pack, data in packs(db, sorted(pack_ids)):
-        raws = data.split(b"\n")
-        used = {slot: digest for digest, slot in locate(db, list(map(digest_of, raws)))[pack]}
-        if used:
-            kept = b"\n".join([raw if slot in used else b"" for slot, raw in enumerate(raws)])
-            db.rows("UPDATE packs SET data = ? WHERE id = ?", [_codec.compress(kept), pack])
-            remaining[pack] = next(iter(used.values()))
-        else:
-            db.rows("DELETE FROM packs WHERE id = ?", [pack])
-    return remaining
+    def destroy(self, digests: Collection[Digest]) -> None:
+        """Deletes bodies, and every copy of their bytes."""
+        holding = self.packs_with(self.read(list(digests)))
+        self.delete(digests)
+        self.compact(holding)
 
 
 def _unpack(data: bytes) -> bytes:

@@ -9,26 +9,10 @@ from typing import Any
 
 from eventsourcing.persistence import AggregateRecorder, StoredEvent
 
-from foldbook.domain.errors import DamagedSession, IncompatibleLedger, Refused, StorageError
+from foldbook.domain.errors import Refused, StorageError
 from foldbook.projections.tables import Row
 
 _PARAMETERS_PER_QUERY = 500
-
-
-class ConnectionLost(StorageError):
-    """The transaction may succeed if it is tried again. Only a commit's outcome is in doubt."""
-
-
-class Unwritable(StorageError):
-    """The ledger is read-only to this process, or its disk is full."""
-
-
-class CorruptPage(StorageError):
-    """Part of the file cannot be read. Sessions that lie elsewhere in it still can."""
-
-
-# What work on many sessions reports for one of them, and then goes on.
-SESSION_FAULTS = (DamagedSession, IncompatibleLedger, CorruptPage)
 
 
 class Current(threading.local):

@@ -1,31 +1,31 @@
-"""Checking a whole session against its hashes, and keeping a damaged one out of service."""
+"""Checks a whole session against its hashes."""
 
 from collections.abc import Callable
 
 from foldbook.domain.errors import DamagedSession
 from foldbook.domain.events import Stamped
-from foldbook.domain.values import Digest, Owner
-from foldbook.store import bodies
-from foldbook.store.database import Database
-from foldbook.store.replay import Replayed
+from foldbook.domain.ids import Digest, Owner
+from foldbook.store.errors import CorruptPage
+from foldbook.store.replay import Replay
+from foldbook.store.storage import Storage
 
 _BODIES_PER_READ = 2048
 
 
 def check(
-    db: Database,
+    storage: Storage,
     session_id: str,
     visit: Callable[[Stamped], object] = id,
     *,
     accept_loss: bool = False,
-) -> Replayed:
+) -> Replay:
     """Reads every event and every body. Raises DamagedSession at the first that is not right."""
-    replayed = Replayed(db, session_id, accept_loss=accept_loss)
+    replayed = Replay(storage, session_id, accept_loss=accept_loss)
     unchecked: list[tuple[Owner, Digest, int]] = []
     absent: list[tuple[Owner, Digest, int]] = []
 
     def check_bodies() -> None:
-        sound = {body.digest for body in bodies.read(db, list({d for _, d, _ in unchecked}))}
+        sound = {body.digest for body in storage.bodies.read(list({d for _, d, _ in unchecked}))}
         absent.extend(entry for entry in unchecked if entry[1] not in sound)
         unchecked.clear()
 
@@ -46,13 +46,10 @@ def check(
     return replayed
 
 
-def quarantine(db: Database, session_id: str, damage: DamagedSession | None) -> None:
-    """Keeps a damaged session from being served, or with None lets it be served again."""
-    db.rows("DELETE FROM quarantine WHERE session = ?", [session_id])
-    if damage:
-        row = [session_id, damage.version, damage.problem]
-        db.rows("INSERT INTO quarantine VALUES (?, ?, ?)", row)
-
-
-def quarantined(db: Database) -> set[str]:
-    return {session_id for (session_id,) in db.rows("SELECT session FROM quarantine")}
+def has_all_its_events(storage: Storage, session_id: str) -> bool:
+    """Whether the events are all there, each as it was written."""
+    try:
+        count = sum(1 for _ in storage.log.stored_events(session_id))
+    except (DamagedSession, CorruptPage):
+        return False
+    return [listing.version for listing in storage.sessions.listings(session_id)] == [count]

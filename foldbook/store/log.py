@@ -1,112 +1,96 @@
-"""Reading a session's events, each checked against its hash and the one before it."""
+"""The events of every session, which eventsourcing's recorder stores."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 
 from eventsourcing.persistence import StoredEvent
 
 from foldbook.domain.errors import DamagedSession
 from foldbook.domain.events import Stamped
+from foldbook.domain.ids import Digest
 from foldbook.domain.positions import runs
-from foldbook.domain.values import Digest
 from foldbook.formats.body import DIGEST_LENGTH
 from foldbook.store import mapper
-from foldbook.store.database import CorruptPage, Database
+from foldbook.store.database import Database
 
 _PAGE = 256
 
 
-def stored_events(
-    db: Database, session_id: str, after: int = 0, upto: int | None = None, head: bytes = b""
-) -> Iterator[StoredEvent]:
-    """The events above `after`, a page at a time. `head` is the hash at `after`, if known."""
-    head = head if after else mapper.NO_HASH
-    while upto is None or after < upto:
-        with db.reading():
-            page = db.events.select_events(session_id, gt=after, lte=upto, limit=_PAGE)
-        for stored in page:
-            after += 1
-            if stored.originator_version != after:
-                raise DamagedSession(session_id, after, "the event is missing")
-            mapper.check(stored)
-            if head and mapper.previous_of(stored) != head:
-                raise DamagedSession(session_id, after, "the event before it was replaced")
-            head = mapper.hash_of(stored)
-            yield stored
-        if len(page) < _PAGE:
-            if upto is not None and after < upto:
-                raise DamagedSession(session_id, after + 1, "the event is missing")
-            return
+class EventLog:
+    """Each event that is read is checked against its hash, and that of the one before it."""
 
+    def __init__(self, db: Database) -> None:
+        self._db = db
 
-def events(
-    db: Database, session_id: str, after: int = 0, upto: int | None = None, head: bytes = b""
-) -> Iterator[Stamped]:
-    return map(mapper.decode, stored_events(db, session_id, after, upto, head))
+    def stored_events(
+        self, session_id: str, after: int = 0, upto: int | None = None, head: bytes = b""
+    ) -> Iterator[StoredEvent]:
+        """The events above `after`, a page at a time. `head` is the hash at `after`, if known."""
+        head = head if after else mapper.NO_HASH
+        while upto is None or after < upto:
+            with self._db.reading():
+                page = self._db.events.select_events(session_id, gt=after, lte=upto, limit=_PAGE)
+            for stored in page:
+                after += 1
+                if stored.originator_version != after:
+                    raise DamagedSession(session_id, after, "the event is missing")
+                mapper.check(stored)
+                if head and mapper.previous_of(stored) != head:
+                    raise DamagedSession(session_id, after, "the event before it was replaced")
+                head = mapper.hash_of(stored)
+                yield stored
+            if len(page) < _PAGE:
+                if upto is not None and after < upto:
+                    raise DamagedSession(session_id, after + 1, "the event is missing")
+                return
 
+    def events(
+        self, session_id: str, after: int = 0, upto: int | None = None, head: bytes = b""
+    ) -> Iterator[Stamped]:
+        return map(mapper.decode, self.stored_events(session_id, after, upto, head))
 
-def event_at(db: Database, session_id: str, version: int) -> Stamped:
-    return next(events(db, session_id, version - 1, version))
+    def event_at(self, session_id: str, version: int) -> Stamped:
+        return next(self.events(session_id, version - 1, version))
 
+    def events_at(self, session_id: str, versions: Iterable[int]) -> Iterator[Stamped]:
+        for first, last in runs.of(versions):
+            yield from self.events(session_id, first - 1, last)
 
-def events_at(db: Database, session_id: str, versions: Iterable[int]) -> Iterator[Stamped]:
-    for first, last in runs.of(versions):
-        yield from events(db, session_id, first - 1, last)
-
-
-def states(db: Database, session_id: str) -> Iterator[tuple[int, bytes]]:
-    """Each event's version and bytes, unchecked: for finding what mentions a body."""
-    sql = (
-        "SELECT originator_version, state FROM stored_events "
-        "WHERE originator_id = ? AND originator_version > ? ORDER BY originator_version LIMIT ?"
-    )
-    after, full = 0, True
-    while full:
-        page = db.rows(sql, [session_id, after, 4 * _PAGE])
-        yield from (
-            (v, state if type(state) is bytes else str(state).encode()) for v, state in page
+    def states(self, session_id: str) -> Iterator[tuple[int, bytes]]:
+        """Each event's version and bytes, unchecked: for finding what mentions a body."""
+        sql = (
+            "SELECT originator_version, state FROM stored_events "
+            "WHERE originator_id = ? AND originator_version > ? ORDER BY originator_version LIMIT ?"
         )
-        after, full = page[-1][0] if page else 0, len(page) == 4 * _PAGE
+        after, full = 0, True
+        while full:
+            page = self._db.rows(sql, [session_id, after, 4 * _PAGE])
+            yield from (
+                (v, state if type(state) is bytes else str(state).encode()) for v, state in page
+            )
+            after, full = page[-1][0] if page else 0, len(page) == 4 * _PAGE
 
+    def digests(self, session_id: str) -> set[Digest]:
+        """Every body that a session may need, even if it is damaged."""
+        strings = (
+            text for _, state in self.states(session_id) for text in mapper.strings_in(state)
+        )
+        return {text for text in strings if len(text) == DIGEST_LENGTH and text.isprintable()}
 
-def digests(db: Database, session_id: str) -> set[Digest]:
-    """Every body that a session may need, even if it is damaged."""
-    strings = (text for _, state in states(db, session_id) for text in mapper.strings_in(state))
-    return {text for text in strings if len(text) == DIGEST_LENGTH and text.isprintable()}
+    def newest_first(self, session_id: str, version: int) -> Iterator[Stamped]:
+        for upto in range(version, 0, -_PAGE):
+            yield from reversed(list(self.events(session_id, max(0, upto - _PAGE), upto)))
 
+    def has_event(self, session_id: str, version: int, head: bytes) -> bool:
+        found = self._db.events.select_events(session_id, gt=version - 1, lte=version)
+        return bool(found) and mapper.hash_of(found[0]) == head
 
-def is_sound(db: Database, session_id: str) -> bool:
-    """Whether the events are all there, each as it was written."""
-    listed = db.rows("SELECT version FROM catalogue WHERE session = ?", [session_id])
-    try:
-        count = sum(1 for _ in stored_events(db, session_id))
-    except (DamagedSession, CorruptPage):
-        return False
-    return listed == [(count,)]
+    def has_topic(self, session_id: str, topic: str) -> bool:
+        sql = "SELECT 1 FROM stored_events WHERE originator_id = ? AND topic = ? LIMIT 1"
+        return bool(self._db.rows(sql, [session_id, topic]))
 
+    def nearest_snapshot(self, session_id: str, after: int, upto: int | None) -> StoredEvent | None:
+        found = self._db.snapshots.select_events(session_id, gt=after, lte=upto, desc=True, limit=1)
+        return found[0] if found else None
 
-def newest_first(db: Database, session_id: str, version: int) -> Iterator[Stamped]:
-    for upto in range(version, 0, -_PAGE):
-        yield from reversed(list(events(db, session_id, max(0, upto - _PAGE), upto)))
-
-
-def session_ids(db: Database) -> list[str]:
-    """Every session that has events or a catalogue row, so that no kind of damage hides one."""
-    return sorted(versions(db))
-
-
-def versions(db: Database) -> dict[str, int | None]:
-    """The version of each session's last event, or None if it has none that can be found."""
-    # Hops along the primary key, where GROUP BY would read every event.
-    sql = (
-        "WITH RECURSIVE ids (id) AS (SELECT min(originator_id) FROM stored_events UNION ALL "
-        "SELECT (SELECT min(originator_id) FROM stored_events WHERE originator_id > id) "
-        "FROM ids WHERE id IS NOT NULL) "
-        "SELECT id, (SELECT max(originator_version) FROM stored_events WHERE originator_id = id) "
-        "FROM ids"
-    )
-    with db.reading():
-        found = dict.fromkeys(name for (name,) in db.rows("SELECT session FROM catalogue"))
-        with suppress(CorruptPage):
-            found.update(db.rows(sql))
-    return {name: version for name, version in found.items() if type(name) is str}
+    def append(self, events: Sequence[StoredEvent]) -> None:
+        self._db.insert_events(events)

@@ -9,6 +9,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from foldbook.domain.errors import DamagedSession, IncompatibleLedger
 from foldbook.domain.events import EVENT_TYPES, Event, Stamped
+from foldbook.domain.ids import Version
+
+Stored = StoredEvent
 
 HASH_SIZE = 32
 NO_HASH = bytes(HASH_SIZE)
@@ -54,7 +57,7 @@ def check(stored: StoredEvent) -> None:
 
 def decode(stored: StoredEvent) -> Stamped:
     """Reads an event that has passed `check`."""
-    version = stored.originator_version
+    version = Version(stored.originator_version)
     try:
         at, actor, reason, event = _schema(stored.topic).validator.validate_json(payload_of(stored))
     except (KeyError, ValidationError):

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from foldbook.domain import redaction
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.events import Decision
-from foldbook.domain.values import Digest, Erasure, Message, Secret
+from foldbook.domain.ids import Digest
+from foldbook.domain.values import Erasure, Message, Secret
 from foldbook.formats.body import Body
 from foldbook.formats.dialects import Dialect
 from foldbook.formats.fingerprint import fingerprint_of
@@ -15,7 +16,7 @@ from foldbook.formats.scrubbing import blanked, with_ids_of, without
 from foldbook.formats.secrets import Watchlist
 from foldbook.projections.indexes import secrets
 from foldbook.store import bodies
-from foldbook.store.database import Database
+from foldbook.store.storage import Storage
 
 _ANY_REDACTIONS = f"SELECT EXISTS (SELECT 1 FROM secrets), EXISTS ({bodies.BANS})"
 
@@ -31,14 +32,14 @@ class Screened(NamedTuple):
 
 
 def screen(
-    db: Database, arriving: Mapping[Digest, Body], fingerprints: Mapping[Digest, str]
+    storage: Storage, arriving: Mapping[Digest, Body], fingerprints: Mapping[Digest, str]
 ) -> Screened:
     """The stand-ins for those of some new bodies that hold something which was redacted."""
-    ((has_secrets, has_bans),) = db.rows(_ANY_REDACTIONS)
+    ((has_secrets, has_bans),) = storage.db.rows(_ANY_REDACTIONS)
     if not has_secrets and not has_bans:
         return Screened([], set())
-    watchlist = Watchlist(known_secrets(db))
-    banned = _banned(db, arriving, fingerprints) if has_bans else {}
+    watchlist = Watchlist(known_secrets(storage))
+    banned = _banned(storage, arriving, fingerprints) if has_bans else {}
     swaps = []
     for digest, body in arriving.items():
         value = body.value()
@@ -48,8 +49,8 @@ def screen(
     return Screened(swaps, watchlist.seen)
 
 
-def known_secrets(db: Database) -> list[Secret]:
-    return list(map(_decoded, secrets.stored(db)))
+def known_secrets(storage: Storage) -> list[Secret]:
+    return list(map(_decoded, secrets.stored(storage.db)))
 
 
 def record(
@@ -73,23 +74,23 @@ def blank_form(message: Message, body: Body, dialect: Dialect) -> tuple[Erasure,
     return erasure, blank
 
 
-def ban_as_format_1_did(db: Database, session: SessionAggregate) -> None:
+def ban_as_format_1_did(storage: Storage, session: SessionAggregate) -> None:
     """Format 1 kept no trace of a secret, so it can be known only by the bodies that held it."""
-    stored = bodies.read(db, list(set(session.redactions.values())))
+    stored = storage.bodies.read(list(set(session.redactions.values())))
     stand_ins = {fingerprint_of(body.value()): body.digest for body in stored}
     repackaged = {
         old: stand_ins[new]
         for old, new in session.aliases.items()
         if new in stand_ins and new != old
     }
-    bodies.ban(db, session.redactions | repackaged)
+    storage.bodies.ban(session.redactions | repackaged)
 
 
 def _banned(
-    db: Database, arriving: Mapping[Digest, Body], fingerprints: Mapping[Digest, str]
+    storage: Storage, arriving: Mapping[Digest, Body], fingerprints: Mapping[Digest, str]
 ) -> dict[Digest, Body]:
-    bans = bodies.stand_ins(db, [*arriving, *fingerprints.values()])
-    stand_ins = bodies.get(db, list(set(bans.values())))
+    bans = storage.bodies.stand_ins([*arriving, *fingerprints.values()])
+    stand_ins = storage.bodies.get(list(set(bans.values())))
     found = {d: bans.get(d) or bans.get(fingerprints.get(d, "")) for d in arriving}
     return {digest: stand_ins[new] for digest, new in found.items() if new in stand_ins}
 

@@ -67,10 +67,10 @@ def reset_projections(db: Database) -> None:
     known = _projection_tables().union(*(names.split() for (names,) in previous))
     for name in sorted(known & db.table_names()):
         db.rows(f'DROP TABLE "{name}"')
-    for projection in projections.PROJECTIONS:
-        for table in projection.tables:
-            for statement in (table.create + db.keyed_table * table.small_rows, *table.indexes):
-                db.rows(statement)
+    for table in projections.tables():
+        db.rows(table.create + (db.keyed_table if table.small_rows else ""))
+        for statement in table.indexes:
+            db.rows(statement)
     _set_meta(db, "projections", projections.versions())
     _set_meta(db, "projection_tables", " ".join(sorted(_projection_tables())))
 
@@ -136,4 +136,4 @@ def _set_meta(db: Database, name: str, value: str) -> None:
 
 
 def _projection_tables() -> set[str]:
-    return {table.name for projection in projections.PROJECTIONS for table in projection.tables}
+    return {table.name for table in projections.tables()}

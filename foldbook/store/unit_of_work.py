@@ -6,18 +6,19 @@ from typing import TypeVar
 from eventsourcing.persistence import StoredEvent
 
 from foldbook import projections
-from foldbook.app.arguments import When
 from foldbook.domain import redaction
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.events import Decision, Event, MessagesRecorded, Stamped
-from foldbook.domain.values import Digest, Message, MessageFacts, Secret, owner_of
+from foldbook.domain.ids import Digest, Version
+from foldbook.domain.values import Message, MessageFacts, Secret, owner_of
 from foldbook.formats.body import Body
-from foldbook.formats.message import ParsedMessage, TokenCounter, counted
+from foldbook.formats.message import ParsedMessage, counted
+from foldbook.formats.tokens import TokenCounter
 from foldbook.projections import catalogue
 from foldbook.projections.tables import Rows
-from foldbook.store import bodies, mapper, redactions
-from foldbook.store.database import Database
+from foldbook.store import mapper, redactions
 from foldbook.store.open_session import OpenSession
+from foldbook.store.storage import Storage
 
 T = TypeVar("T")
 
@@ -51,19 +52,20 @@ class UnitOfWork:
     def new_events(self) -> int:
         return self.session.version + 1 - self.first_version
 
-    def as_of(self, when: When) -> SessionAggregate:
+    def at_version(self, version: int) -> SessionAggregate:
         self._write_events()
-        return self.opened.as_of(when)
+        return self.opened.at(version).session
 
     def run(self, decision: Decision[T]) -> T:
+        """Runs a rule, applying each event that it yields before it goes on."""
         try:
             while True:
-                self.emit(next(decision))
+                self._emit(next(decision))
         except StopIteration as done:
             result: T = done.value
             return result
 
-    def emit(self, event: Event) -> None:
+    def _emit(self, event: Event) -> None:
         stamp = (self.at, self.actor, self.reason, event)
         self._append(mapper.encode(*stamp), *stamp)
         if self.session.erasures and isinstance(event, MessagesRecorded):
@@ -83,7 +85,7 @@ class UnitOfWork:
         self, payload: bytes, at: int, actor: str, reason: str | None, event: Event
     ) -> None:
         opened, session = self.opened, self.opened.session
-        version = session.version + 1
+        version = Version(session.version + 1)
         stored = mapper.seal(session.id, version, event.topic, opened.head, payload)
         stamped = Stamped(version, at, actor, reason, event, mapper.hash_of(stored))
         opened.apply(stamped)
@@ -97,7 +99,7 @@ class UnitOfWork:
             self._fingerprints[body.digest] = fingerprint
         self._bodies[body.digest] = body
         self._unwritten_bytes += len(body.raw)
-        self.opened.hold(body)
+        self.opened.content.hold(body)
         return body.digest
 
     def keep_message(
@@ -114,9 +116,8 @@ class UnitOfWork:
         if self._unwritten_bytes > _SPILL_BYTES:
             self._write_bodies()
             self._write_events()
-            self.opened.forget_bodies()
-            for old, _ in self._redacted:  # never stored, and not yet known as redacted
-                self.opened.hold(old)
+            # What was redacted as it arrived is not stored, and not yet known as redacted.
+            self.opened.content.keep_only(old for old, _ in self._redacted)
         self.opened.index.shed()
 
     def finish(self) -> None:
@@ -126,34 +127,34 @@ class UnitOfWork:
             swaps, self._redacted = self._redacted, []
             self.run(redactions.record(self.session, swaps, self._secrets))
         if self.session.version != self._listed:
-            catalogue.project(self._rows, self.session, self.opened.head)
+            catalogue.summarise(self._rows, self.session, self.opened.live_view, self.opened.head)
             self._listed = self.session.version
             self._write_events()
 
     def _write_bodies(self) -> None:
         if not self._bodies:
             return
-        db, arriving = self.opened.db, self._bodies
-        swaps, secrets = redactions.screen(db, arriving, self._fingerprints)
+        storage, arriving = self.opened.storage, self._bodies
+        swaps, secrets = redactions.screen(storage, arriving, self._fingerprints)
         for old, _ in swaps:
             del arriving[old.digest]
         arriving.update((new.digest, new) for _, new in swaps)
-        bodies.put(db, self.session.id, arriving)
+        storage.bodies.put(self.session.id, arriving)
         self._redacted += swaps
         self._secrets |= secrets
         self._bodies, self._fingerprints = {}, {}
 
     def _write_events(self) -> None:
         if self._events:
-            self.opened.db.insert_events(self._events)
-        write_rows(self.opened.db, self._rows)
+            self.opened.storage.log.append(self._events)
+        write_rows(self.opened.storage, self._rows)
         self._events, self._unwritten_bytes = [], 0
 
     def _erase_resends(self, recorded: Sequence[Message]) -> None:
         erasures = {}
         resent = redaction.resent(self.session, recorded)
-        for message, body in zip(resent, self.opened.bodies_of(resent), strict=True):
-            erasure, blank = redactions.blank_form(message, body, self.opened.dialect)
+        for message, body in zip(resent, self.opened.content.bodies_of(resent), strict=True):
+            erasure, blank = redactions.blank_form(message, body, self.opened.content.dialect)
             erasures[owner_of(message)] = erasure
             self.keep(blank)
         needed = {message.body for message in recorded if message not in resent}
@@ -162,7 +163,7 @@ class UnitOfWork:
         self.run(redaction.erase(self.session, erasures))
 
 
-def write_rows(db: Database, rows: Rows) -> None:
+def write_rows(storage: Storage, rows: Rows) -> None:
     for table, keyed in rows.items():
-        db.write_rows(table.upsert, keyed.values())
+        storage.db.write_rows(table.upsert, keyed.values())
     rows.clear()

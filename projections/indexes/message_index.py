@@ -1,16 +1,18 @@
-"""The ref map's index: from any ref, released or not, to its message and its last retirement."""
+"""Leads from any ref, released or not, to its message and to how that was last retired."""
 
 from foldbook.domain import events
 from foldbook.domain.events import Stamped
+from foldbook.domain.ids import Number, Place, Ref
 from foldbook.domain.positions import runs
 from foldbook.domain.state import State
 from foldbook.domain.values import Retirement
-from foldbook.projections.tables import Projection, Queries, Rows, Table
+from foldbook.projections.tables import Queries, Rows, Table
 
-# Most refs equal their message's number, and need no row. Signposts are enough to find those.
+# The version that recorded every 16th message. Any message is in an event near one of these.
 SIGNPOSTS = Table(
     "signposts", {"session": "TEXT", "number": "BIGINT", "version": "BIGINT"}, key_size=2
 )
+# Most refs equal their message's number, and need no row here.
 RENUMBERED = Table(
     "renumbered_refs", {"session": "TEXT", "ref": "BIGINT", "number": "BIGINT"}, key_size=2
 )
@@ -30,7 +32,7 @@ REPLACEMENTS = Table(
     {"session": "TEXT", "place": "BIGINT", "number": "BIGINT", "fingerprint": "TEXT"},
     key_size=3,
 )
-PROJECTION = Projection("ref-map", 1, (SIGNPOSTS, RENUMBERED, RETIREMENTS, REPLACEMENTS))
+TABLES = (SIGNPOSTS, RENUMBERED, RETIREMENTS, REPLACEMENTS)
 
 _MESSAGES_BETWEEN_SIGNPOSTS = 16
 
@@ -41,7 +43,7 @@ def project(rows: Rows, state: State, stamped: Stamped) -> None:
         if state.last_number % _MESSAGES_BETWEEN_SIGNPOSTS < len(event.messages):
             rows.put(SIGNPOSTS, state.id, event.messages[0].number, state.version)
         for message in event.messages:
-            if message.ref != message.number:
+            if int(message.ref) != message.number:
                 rows.put(RENUMBERED, state.id, message.ref, message.number)
             if message.replaces:
                 rows.put(REPLACEMENTS, state.id, message.place, message.number, message.fingerprint)
@@ -57,23 +59,22 @@ def versions_around(db: Queries, session_id: str, first: int, last: int) -> tupl
     below = nearest.format("<= ? ORDER BY number DESC")
     above = nearest.format("> ? ORDER BY number")
     ((low, high),) = db.rows(f"SELECT ({below}), ({above})", [session_id, first, session_id, last])
+    # Without a signpost the search only takes longer, from the log's start or to its end.
     return low if type(low) is int else 1, high - 1 if type(high) is int else None
 
 
-def renumbered(db: Queries, session_id: str, ref: int) -> int | None:
+def renumbered(db: Queries, session_id: str, ref: Ref) -> Number | None:
     sql = "SELECT number FROM renumbered_refs WHERE session = ? AND ref = ?"
     return next((number for (number,) in db.rows(sql, [session_id, ref])), None)
 
 
-def replacement(db: Queries, session_id: str, place: int, fingerprint: str) -> int | None:
-    """The message with these words among the last few that took over `place`."""
-    sql = f"{REPLACEMENTS.select} AND place = ? ORDER BY number DESC LIMIT 16"
-    return next(
-        (n for _, _, n, words in db.rows(sql, [session_id, place]) if words == fingerprint), None
-    )
+def replacements(db: Queries, session_id: str, place: Place) -> list[tuple[Number, str]]:
+    """The last few messages that replaced another at `place`, newest first, with fingerprints."""
+    sql = "SELECT number, fingerprint FROM replacements WHERE session = ? AND place = ?"
+    return db.rows(f"{sql} ORDER BY number DESC LIMIT 16", [session_id, place])
 
 
-def retirements(db: Queries, session_id: str, places: runs.Runs) -> dict[int, Retirement]:
+def retirements(db: Queries, session_id: str, places: runs.Runs) -> dict[Place, Retirement]:
     sql = f"{RETIREMENTS.select} AND place BETWEEN ? AND ?"
     return {
         place: Retirement(*how)

@@ -6,13 +6,15 @@ from foldbook.domain.values import Secret
 from foldbook.projections.tables import Projection, Queries, Rows, Table
 
 SECRETS = Table("secrets", {"session": "TEXT", "digest": "TEXT", "secret": "TEXT"}, key_size=2)
-PROJECTION = Projection("secrets", 1, (SECRETS,))
 
 
 def project(rows: Rows, state: State, stamped: Stamped) -> None:
     if isinstance(stamped.event, BodiesRedacted):
         for secret in stamped.event.secrets:
             rows.put(SECRETS, state.id, secret.digest, secret.model_dump_json())
+
+
+PROJECTION = Projection("secrets", 1, (SECRETS,), project)
 
 
 def stored(db: Queries) -> list[str]:

@@ -1,17 +1,17 @@
-"""The excluded-block filter: which blocks are swept, and by which event."""
+"""Which blocks are swept, and by which event."""
 
 from foldbook.domain import events
 from foldbook.domain.events import Stamped
+from foldbook.domain.ids import Version
 from foldbook.domain.state import State
-from foldbook.projections.tables import Projection, Queries, Rows, Table
+from foldbook.projections.tables import Queries, Rows, Table
 
-# An unswept block keeps its row, with `swept` at 0, so that its source can be told.
+# An unswept block keeps its row, with `swept` at 0, so that an import does not sweep it again.
 EXCLUSIONS = Table(
     "exclusions",
     {"session": "TEXT", "block": "TEXT", "swept": "INTEGER", "version": "BIGINT"},
     key_size=2,
 )
-PROJECTION = Projection("excluded-blocks", 1, (EXCLUSIONS,))
 
 
 def project(rows: Rows, state: State, stamped: Stamped) -> None:
@@ -24,10 +24,10 @@ def project(rows: Rows, state: State, stamped: Stamped) -> None:
             rows.put(EXCLUSIONS, state.id, block_id, 0, state.version)
 
 
-def history(db: Queries, session_id: str) -> dict[str, tuple[bool, int]]:
-    """For each block that was ever swept: whether it still is, and the version that decided it."""
+def last_sweeps(db: Queries, session_id: str) -> dict[str, Version]:
+    """For each block that was ever swept, the event that last swept or restored it."""
     rows = db.rows(EXCLUSIONS.select, [session_id])
-    return {block: (bool(swept), version) for _, block, swept, version in sorted(rows)}
+    return {block: version for _, block, _, version in sorted(rows)}
 
 
 def sessions_with_suspects(db: Queries) -> set[str]:
@@ -35,6 +35,6 @@ def sessions_with_suspects(db: Queries) -> set[str]:
     sql = (
         "SELECT session FROM blocks JOIN block_states USING (session, block) "
         "LEFT JOIN exclusions USING (session, block) "
-        "WHERE suspect = 1 AND state = 'active' AND coalesce(swept, 0) = 0"
+        "WHERE suspect = 1 AND cause IS NULL AND coalesce(swept, 0) = 0"
     )
     return {session_id for (session_id,) in db.rows(sql)}

@@ -483,9 +483,11 @@ def test_f25_old_history_does_not_slow_new_turns(ledger, session, monkeypatch):
         ledger.session(f"other {number}")
     for edit in range(2000):
         session.sync([*chat(3), assistant(f"try {edit}")])
-    read, stored_events = [], log.stored_events
+    read, stored_events = [], log.EventLog.stored_events
     monkeypatch.setattr(
-        log, "stored_events", lambda *a, **k: (read.append(e) or e for e in stored_events(*a, **k))
+        log.EventLog,
+        "stored_events",
+        lambda *a, **k: (read.append(e) or e for e in stored_events(*a, **k)),
     )
 
     with Ledger(ledger.location) as restarted:

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -81,7 +82,10 @@ def test_version_and_completion():
         "COMP_CWORD": "1",
     }
 
-    assert subprocess.check_output([FOLDBOOK, "--version"], text=True) == "foldbook 1.0.0\n"
+    assert (
+        subprocess.check_output([FOLDBOOK, "--version"], text=True)
+        == f"foldbook {version('foldbook')}\n"
+    )
     assert (
         subprocess.run([FOLDBOOK], env=asking, capture_output=True, text=True).stdout == "unsweep\n"
     )
@@ -105,7 +109,7 @@ def test_a_wheel_holds_all_that_the_demo_and_the_report_need(tmp_path):
     assert sorted(path.name for path in site.iterdir()) == [
         "bin",
         "foldbook",
-        "foldbook-1.0.0.dist-info",
+        f"foldbook-{version('foldbook')}.dist-info",
     ]
     assert (site / "foldbook" / "py.typed").exists()
 

@@ -14,7 +14,7 @@ from foldbook.domain.values import (
     Retirement,
     Summary,
 )
-from foldbook.projections.indexes import message_index, snapshots
+from foldbook.projections.indexes import block_index, message_index, sweeps
 from foldbook.projections.tables import Rows
 
 
@@ -49,13 +49,16 @@ class MemoryIndex:
     def block(self, block_id):
         return next((record for record in self.blocks() if record.block.id == block_id), None)
 
-    def blocks(self, states=()):
-        current = self.rows.get(snapshots.BLOCK_STATES, {})
+    def blocks(self, causes=()):
+        current = self.rows.get(block_index.BLOCK_STATES, {})
         records = [
             BlockRecord(self.log[row[2] - 1].event.block, current[key][2], row[2])
-            for key, row in self.rows.get(snapshots.BLOCKS, {}).items()
+            for key, row in self.rows.get(block_index.BLOCKS, {}).items()
         ]
-        return [record for record in records if not states or record.state in states]
+        return [record for record in records if not causes or record.cause in causes]
+
+    def last_sweeps(self):
+        return {row[1]: row[3] for row in self.rows.get(sweeps.EXCLUSIONS, {}).values()}
 
 
 def given(*events, **profile):
@@ -67,23 +70,23 @@ def given(*events, **profile):
 def when(session, decision):
     events = []
     for event in decision:
-        session.apply(event)
-        stamped = Stamped(session.version, 0, "test", None, event, bytes(32))
+        stamped = Stamped(session.version + 1, 0, "test", None, event, bytes(32))
+        session.apply(stamped)
         session.index.log.append(stamped)
         projections.project(session.index.rows, session, stamped)
         events.append(event)
     return events
 
 
-def draft(words, **fields):
+def facts(words, **fields):
     return MessageFacts("user", 10, words, f"body of {words}", **fields)
 
 
 def recorded(words, **fields):
     """One message for each letter, numbered from 1. Its host id is the letter too."""
-    drafts = [draft(letter, **fields)._replace(host_id=letter) for letter in words]
+    listed = [facts(letter, **fields)._replace(host_id=letter) for letter in words]
     return MessagesRecorded(
-        messages=tuple(Message(n, n, 0, 0, *d) for n, d in enumerate(drafts, 1))
+        messages=tuple(Message(n, n, 0, 0, *each) for n, each in enumerate(listed, 1))
     )
 
 

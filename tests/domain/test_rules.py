@@ -14,7 +14,7 @@ from foldbook.domain.events import (
 )
 from foldbook.domain.sync import history
 from foldbook.domain.values import Finding
-from tests.domain.given import block, committed, draft, given, recorded, summary, when
+from tests.domain.given import block, committed, facts, given, recorded, summary, when
 
 SWEPT = OrphansExcluded(
     findings=(Finding(block="b1", verdict="foreign", covered=2, overlap=0, reason=""),)
@@ -22,8 +22,8 @@ SWEPT = OrphansExcluded(
 
 
 def sync(session, words):
-    drafts = [draft(letter) for letter in words]
-    return history.sync(session, drafts, lambda index, leaving: drafts[index], summaries={})
+    incoming = [facts(letter) for letter in words]
+    return history.sync(session, incoming, lambda index, leaving: incoming[index], summaries={})
 
 
 def imported(claims, **fields):

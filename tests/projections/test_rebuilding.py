@@ -2,26 +2,27 @@ import pytest
 
 from foldbook import IncompatibleLedger, Ledger
 from foldbook.domain.events import EVENT_TYPES
-from foldbook.projections import PROJECTIONS
+from foldbook.projections import PROJECTIONS, ref_map
 from foldbook.projections.indexes import message_index
+from foldbook.projections.tables import Projection, Table
 from tests.support import bili
 from tests.support.programs import output_of, python
 from tests.support.sql import sql
 from tests.support.story import all_views, tell_everything
-from tests.support.talk import chat
+from tests.support.talk import assistant, chat, exchange, m, refs, user
 
 TABLES = [
     (projection.name, table.name) for projection in PROJECTIONS for table in projection.tables
 ]
 UPGRADED = """
 import os, signal, sys, foldbook
-from foldbook.projections.indexes import message_index
+from foldbook.projections import ref_map
 
 def progress(task, done, total):
     if done == 2 and sys.argv[2] == "dies":
         os.kill(os.getpid(), signal.SIGKILL)
 
-message_index.PROJECTION.version += 1
+ref_map.PROJECTION.version += 1
 print(len(foldbook.Ledger(sys.argv[1], progress=progress).sessions()))
 """
 
@@ -76,7 +77,7 @@ def test_a_snapshot_that_cannot_be_read_is_passed_over(stored, location, story):
 def test_raising_a_projections_version_rebuilds_it_on_open(stored, location, story, monkeypatch):
     views, before = all_views(story), rows(location)
     monkeypatch.setattr(message_index, "_MESSAGES_BETWEEN_SIGNPOSTS", 2)
-    monkeypatch.setattr(message_index.PROJECTION, "version", 2)
+    monkeypatch.setattr(ref_map.PROJECTION, "version", 2)
 
     with Ledger(location) as upgraded:
         assert len(rows(location)["signposts"]) > len(before["signposts"])
@@ -104,3 +105,91 @@ def test_a_dropped_projection_table_is_made_again(stored, location, story):
     Ledger(location).close()
 
     assert rows(location) == before
+
+
+def test_a_projection_that_is_listed_is_filled(stored, location, monkeypatch):
+    table = Table("topics", {"session": "TEXT", "version": "BIGINT", "topic": "TEXT"}, key_size=2)
+
+    def project(rows, state, stamped):
+        rows.put(table, state.id, stamped.version, stamped.event.topic)
+
+    stored.session("s").append(chat(1))
+    listed = [*PROJECTIONS, Projection("topics", 1, (table,), project)]
+    monkeypatch.setattr("foldbook.projections.PROJECTIONS", listed)
+
+    with Ledger(location) as upgraded:
+        upgraded.session("s").pin("m1")
+        assert upgraded.verify().ok
+
+    assert sorted(sql(location, "SELECT version, topic FROM topics")) == [
+        (1, "session.started.v1"),
+        (2, "messages.recorded.v1"),
+        (3, "messages.pinned.v1"),
+    ]
+
+
+def _restores_its_old_refs(session):
+    session.sync(chat(4))
+    session.sync(chat(2))
+    yield
+    assert refs(session.sync(chat(4))) == m(1, 2, 3, 4)
+
+
+def _restores_an_earlier_result(session):
+    forms = [[user("go"), *exchange("openai-chat", "c", output=text)] for text in "abc"]
+    for history in forms:
+        session.sync(history)
+    yield
+    assert session.sync(forms[1]).restored == m(4)
+
+
+def _knows_its_own_summary(session):
+    session.sync(chat(4))
+    session.fold("m1", "m2", "Summary.")
+    history = session.view().messages
+    yield
+    assert session.sync(history).recorded == []
+
+
+def _brings_a_block_back(session):
+    session.sync(chat(4))
+    session.fold("m1", "m3", "Summary.")
+    session.sync(chat(2))
+    yield
+    assert refs(session.sync(chat(4))) == ["b1", *m(4)]
+
+
+def _finds_a_reissued_ref(session):
+    for text in "abcdefgh":
+        session.sync([user("go"), assistant(text)])
+    ref = session.view().entries[-1].ref
+    yield
+    assert session.message(ref).text == "h"
+
+
+@pytest.mark.parametrize(
+    ("table", "scenario"),
+    [
+        ("retirements", _restores_its_old_refs),
+        ("replacements", _restores_an_earlier_result),
+        ("blocks", _knows_its_own_summary),
+        ("block_states", _brings_a_block_back),
+        ("renumbered_refs", _finds_a_reissued_ref),
+    ],
+)
+def test_a_rule_never_decides_on_a_missing_row(stored, location, table, scenario):
+    steps = scenario(stored.session("s", ref_capacity=6))
+    next(steps)
+
+    sql(location, f"DELETE FROM {table}")
+
+    assert (next(steps, "held"), stored.verify().ok) == ("held", True)
+
+
+def test_an_unsweep_does_not_go_by_a_missing_row(stored, location, tmp_path):
+    stored.import_paths(bili.save(tmp_path / "store"))
+    stored.sweep(fix=True)
+
+    sql(location, "DELETE FROM exclusions")
+
+    assert stored.unsweep("s") == ["b2"]

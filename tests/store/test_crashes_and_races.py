@@ -140,7 +140,7 @@ def test_a_failure_before_the_commit_rolls_everything_back(stored, monkeypatch, 
     session = stored.session("s")
     session.sync(chat(2))
     with monkeypatch.context() as patch:
-        patch.setattr(catalogue, "project", fail)
+        patch.setattr(catalogue, "summarise", fail)
         with pytest.raises(failure):
             session.sync(chat(400))
 

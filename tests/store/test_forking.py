@@ -173,7 +173,7 @@ FORK_INSIDE_A_LARGE_WRITE = """
 from foldbook.store.sqlite import fork_safety
 
 ledger = Ledger(location)
-session, db = ledger.session("s"), ledger._db
+session, db = ledger.session("s"), ledger._storage.db
 written = threading.Event()
 
 def child():
@@ -216,7 +216,7 @@ ledger = Ledger(location)
 session, inside = ledger.session("s"), threading.Event()
 
 def hold():
-    with ledger._db.writing("s"):
+    with ledger._storage.db.writing("s"):
         inside.set()
         time.sleep(60)
 

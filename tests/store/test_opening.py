@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from foldbook import IncompatibleLedger, InvalidInput, Ledger, NoLedger, StorageError
-from foldbook.store import repository
+from foldbook.store import cache
 from tests.support.programs import output_of, python
 from tests.support.sql import sql
 from tests.support.talk import chat
@@ -23,8 +23,8 @@ def test_every_file_of_a_ledger_is_readable_by_its_owner_alone(tmp_path):
 
 
 def test_commits_are_synchronous(ledger):
-    with ledger._db.writing():
-        assert ledger._db.rows("PRAGMA synchronous") == [(2,)]  # FULL
+    with ledger._storage.db.writing():
+        assert ledger._storage.db.rows("PRAGMA synchronous") == [(2,)]  # FULL
 
 
 def test_a_missing_ledger_is_not_created_unless_asked(location):
@@ -121,9 +121,9 @@ def test_no_text_is_stored_outside_the_bodies(ledger):
 
 
 def test_the_cache_of_sessions_is_bounded(ledger, monkeypatch):
-    monkeypatch.setattr(repository, "_MAX_BYTES", 100_000)
+    monkeypatch.setattr(cache, "_MAX_BYTES", 100_000)
     for number in range(30):
         ledger.session(f"s{number}").sync(chat(1, "x" * 10_000))
 
-    assert 1 <= len(ledger._repository._slots) <= 5
+    assert 1 <= len(ledger._repository.cache) <= 5
     assert ledger.session("s0").sync(chat(1, "x" * 10_000)).recorded == []

@@ -48,9 +48,9 @@ def test_a_hundred_waiting_writers_hold_up_no_reader_and_no_other_session(postgr
             ledger.session("free").append(chat(1))
             return len(ledger.sessions()), sessions[0].view().messages
 
-        with other._db.writing("s0"):
+        with other._storage.db.writing("s0"):
             for session in sessions:
-                other._db.rows(session_lock(session.id))
+                other._storage.db.rows(session_lock(session.id))
             writers = [pool.submit(session.append, chat(1)) for session in sessions]
             while sql(url, waiting) == [(0,)]:
                 time.sleep(0.01)
@@ -157,7 +157,7 @@ def test_a_role_that_may_not_vacuum_is_told_what_is_left(postgres):
     with Ledger(writer) as ledger:
         ledger.session("s").append(chat(1))
         with pytest.raises(StorageError, match=r"dead rows.*run VACUUM"):
-            ledger._db.reclaim()
+            ledger._storage.db.reclaim()
 
 
 # URLs

@@ -43,7 +43,7 @@ def test_every_checkpoint_runs_under_the_writer_lock(ledger, session, monkeypatc
     for _ in range(40):
         session.append(large_turn())
         sizes.append(Path(f"{ledger.location}-wal").stat().st_size)
-    ledger._db.reclaim()
+    ledger._storage.db.reclaim()
 
     assert locked == [True] * len(locked)
     assert 3 <= len(locked) <= 6  # not after every commit
@@ -77,11 +77,11 @@ def test_reclaiming_empties_the_log_while_others_read_and_write(ledger, session)
         calls = [other.sessions, other.verify, lambda: busy.append(chat(1))]
         running = [pool.submit(keep, call) for call in calls]
         try:
-            with ledger._db.writing():
-                ledger._db.rows("CREATE TABLE notes AS SELECT 'LEAKED' AS note")
-            with ledger._db.writing():
-                ledger._db.rows("DROP TABLE notes")
-            ledger._db.reclaim()
+            with ledger._storage.db.writing():
+                ledger._storage.db.rows("CREATE TABLE notes AS SELECT 'LEAKED' AS note")
+            with ledger._storage.db.writing():
+                ledger._storage.db.rows("DROP TABLE notes")
+            ledger._storage.db.reclaim()
         finally:
             stop.set()
         for each in running:
@@ -95,10 +95,10 @@ def test_a_reader_that_keeps_old_pages_is_reported_with_what_to_do(ledger, sessi
 
     with (
         Ledger(ledger.location) as reader,
-        reader._db.reading(),
+        reader._storage.db.reading(),
         pytest.raises(StorageError, match=r"may still be in.*a long read.*redact --fix"),
     ):
-        ledger._db.reclaim()
+        ledger._storage.db.reclaim()
 
 
 @pytest.mark.parametrize("ending", ["", "-wal", "-shm"])

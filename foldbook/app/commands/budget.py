@@ -8,15 +8,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from foldbook.app.commands import fold
+from foldbook.app.context import SessionContext
 from foldbook.app.results import Range
 from foldbook.app.view import View
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks import ranges
 from foldbook.domain.errors import Refused
 from foldbook.domain.values import Block, Item
-from foldbook.formats.message import TokenCounter
 from foldbook.store.open_session import OpenSession
-from foldbook.store.repository import Repository
 from foldbook.store.unit_of_work import UnitOfWork
 
 _SMALLEST_RANGE = 32  # tokens; a summary's heading alone takes half of that
@@ -35,10 +34,8 @@ class _Job(NamedTuple):
 
 
 def fold_to(
-    repository: Repository,
-    session_id: str,
+    context: SessionContext,
     summarize: Callable[[list[Any]], str],
-    counter: TokenCounter | None,
     *,
     tokens: int,
     spare: int,
@@ -48,21 +45,21 @@ def fold_to(
 
     def next_job(opened: OpenSession) -> _Job | View:
         session = opened.session
-        if session.tokens > tokens and (items := plan.next_stretch(session)):
-            messages = [body.value() for body in opened.bodies_of(items)]
+        if opened.live_view.tokens > tokens and (items := plan.next_stretch(session)):
+            messages = [body.value() for body in opened.content.bodies_of(items)]
             return _Job(fold.range_over(items), messages, session.version)
-        return View(opened, session, labels=labels)
+        return View(opened, labels=labels)
 
     def commit(job: _Job, summary: str, work: UnitOfWork) -> int:
-        folded = fold.fold(work, replace(job.wanted, summary=summary), job.version, counter)
+        folded = fold.fold(work, replace(job.wanted, summary=summary), job.version, context.counter)
         if folded.tokens_saved <= 0:
             raise Refused("the summary is no shorter than its range.")
         return work.new_events
 
-    while isinstance(job := repository.query(session_id, next_job), _Job):
+    while isinstance(job := context.query(next_job), _Job):
         summary = summarize(job.messages)
         with suppress(Refused):  # the range has changed meanwhile, or gained nothing
-            plan.version += repository.command(session_id, partial(commit, job, summary))
+            plan.version += context.command(partial(commit, job, summary))
     return job
 
 

@@ -4,23 +4,29 @@ from collections.abc import Mapping, Sequence
 
 from foldbook.app.arguments import When
 from foldbook.app.queries.describe import block_info
+from foldbook.app.queries.versions import version_for
 from foldbook.app.results import FoldBatch, Folded, Range
 from foldbook.domain.blocks import folds
 from foldbook.domain.blocks.folds import WriteSummary
+from foldbook.domain.blocks.ranges import foldable as foldable_stretches
 from foldbook.domain.errors import InvalidInput, StaleRef
 from foldbook.domain.refs import name_of
 from foldbook.domain.values import Item, Summary
 from foldbook.formats.body import Body
-from foldbook.formats.message import TokenCounter, as_summary, read_at
+from foldbook.formats.message import as_summary, read_at
 from foldbook.formats.summaries import summary_text
+from foldbook.formats.tokens import TokenCounter
+from foldbook.store.open_session import OpenSession
 from foldbook.store.unit_of_work import UnitOfWork
+
+SPARE_ENTRIES = 6  # the newest, which the model is most likely to need word for word
 
 
 def summary_writer(
     work: UnitOfWork, text: str, topic: str | None, counter: TokenCounter | None
 ) -> WriteSummary:
     def write(block_id: str) -> Summary:
-        dialect = work.opened.dialect
+        dialect = work.opened.content.dialect
         message = dialect.user_message(summary_text(block_id, text, topic))
         parsed = read_at("the summary", message, dialect)
         work.keep(parsed.body)
@@ -37,7 +43,7 @@ def fold(
     if not isinstance(wanted.topic, str | None):
         raise InvalidInput(f"the topic of {wanted.start} to {wanted.end} is not text.")
     topic = Body.of(wanted.topic) if wanted.topic else None
-    seen = None if seen_at is None else work.as_of(seen_at)
+    seen = None if seen_at is None else work.at_version(version_for(work.opened, seen_at))
     write = summary_writer(work, wanted.summary, wanted.topic, counter)
     block, selection = work.run(
         folds.fold(
@@ -52,7 +58,7 @@ def fold(
     if topic:
         work.keep(topic)
     return Folded(
-        **vars(block_info(work.opened, block, "active", selection.taken)),
+        **vars(block_info(work.opened, block, selection.taken)),
         widened=list(map(name_of, selection.widened)),
         left_out=list(map(name_of, selection.left_out)),
         tokens_saved=sum(item.tokens for item in selection.taken) - block.tokens,
@@ -86,3 +92,8 @@ def as_range(given: object) -> Range:
 def range_over(items: Sequence[Item]) -> Range:
     tokens = sum(item.tokens for item in items)
     return Range(name_of(items[0]), name_of(items[-1]), tokens=tokens, entries=len(items))
+
+
+def foldable(opened: OpenSession, *, spare: int, with_blocks: bool) -> list[Range]:
+    stretches = foldable_stretches(opened.session, spare=spare, with_blocks=with_blocks)
+    return list(map(range_over, stretches))

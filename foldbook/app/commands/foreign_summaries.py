@@ -3,15 +3,14 @@
 from collections.abc import Collection, Sequence
 
 from foldbook.app.commands.fold import summary_writer
-from foldbook.domain.blocks import orphans
-from foldbook.domain.errors import Refused
-from foldbook.domain.events import SummaryCopiesHidden
+from foldbook.domain.blocks import adoption, orphans
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
-from foldbook.domain.values import SYSTEM_ROLES, Block, Message
-from foldbook.formats.message import ParsedMessage, TokenCounter, plain_text
+from foldbook.domain.values import Block, Message
+from foldbook.formats.message import ParsedMessage
 from foldbook.formats.summaries import is_copy, without_heading
-from foldbook.projections.indexes import snapshots
+from foldbook.formats.text import plain_text
+from foldbook.formats.tokens import TokenCounter
 from foldbook.store.open_session import OpenSession
 from foldbook.store.unit_of_work import UnitOfWork
 
@@ -20,23 +19,10 @@ def adopt(
     work: UnitOfWork, origin: OpenSession, block_id: str, counter: TokenCounter | None
 ) -> Block:
     """Shows another session's block here, after the system prompt."""
-    session = work.session
     block = origin.session.record_of(block_id).block
-    inherited = session.index.block(block_id)
-    is_shared = inherited is not None and inherited.block == block and not block.adopted
-    if origin.session.id == session.id or block.body is None or is_shared:
-        raise Refused(f"{block_id} is not a summary from another session.")
-    text = without_heading(origin.texts_of([block])[0])
-    claims = block.source_message_ids or list(
-        map(orphans.identify, origin.session.messages_at(block.covers))
-    )
-    anchor = 0
-    for item in session.view:
-        if isinstance(item, Block) or item.role not in SYSTEM_ROLES:
-            break
-        anchor = item.place
-    write = summary_writer(work, text, origin.topic_of(block), counter)
-    return work.run(orphans.adopt(session, origin.session.id, claims, write, anchor=anchor))
+    text = without_heading("".join(origin.content.texts_of([block])))
+    write = summary_writer(work, text, origin.content.topic_of(block), counter)
+    return work.run(adoption.adopt(work.session, origin.session, block, write))
 
 
 def adopt_copies(
@@ -49,13 +35,10 @@ def adopt_copies(
     for parsed, message in zip(parsed_messages, messages, strict=True):
         if parsed.summary_of is None:
             continue
-        authors = snapshots.authors_of(work.opened.db, message.fingerprint)
-        if authors and not orphans.is_own_summary(work.session, message.fingerprint):
+        if authors := work.opened.storage.sessions.authors_of(message.fingerprint):
             text = without_heading(plain_text(parsed.body.value(), parsed.dialect))
             write = summary_writer(work, text, None, counter)
-            work.run(
-                orphans.adopt(work.session, authors[0], (), write, anchor=message.place, copy=True)
-            )
+            work.run(adoption.adopt_copy(work.session, message, authors[0], write))
 
 
 def hide_summary_copies(work: UnitOfWork, messages: Sequence[Message]) -> None:
@@ -63,8 +46,7 @@ def hide_summary_copies(work: UnitOfWork, messages: Sequence[Message]) -> None:
     if session.excluded and messages:
         swept = [session.record_of(block_id).block for block_id in session.excluded]
         arrived = [m for m in messages if not runs.contains(session.summary_copies, m.place)]
-        if copies := copies_among(work.opened, swept, arrived):
-            work.emit(SummaryCopiesHidden(summary_copies=copies))
+        work.run(orphans.hide_copies(copies_among(work.opened, swept, arrived)))
 
 
 def copies_among(
@@ -74,9 +56,9 @@ def copies_among(
     plain = [m for m in messages if m.body and not m.calls and not m.answers]
     plain = [m for m in plain if m.role != "assistant"]  # a reply that quotes one is no copy
     summarised = [block for block in blocks if block.summary]
-    texts = opened.texts_of(plain)
+    texts = opened.content.texts_of(plain)
     copies = {
         block.id: runs.of(m.place for m, t in zip(plain, texts, strict=True) if is_copy(t, summary))
-        for block, summary in zip(summarised, opened.texts_of(summarised), strict=True)
+        for block, summary in zip(summarised, opened.content.texts_of(summarised), strict=True)
     }
     return {block_id: places for block_id, places in copies.items() if places}

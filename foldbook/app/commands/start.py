@@ -1,73 +1,89 @@
-"""Starting a session, changing its profile, and forking it."""
+"""Starting a session, changing its settings, and forking it."""
 
-from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
 from foldbook.app.arguments import When, as_list, checked_id, checked_name
-from foldbook.domain.errors import DialectMismatch, InvalidInput, Refused
-from foldbook.domain.events import SessionDescribed, SessionStarted
+from foldbook.app.context import SessionContext
+from foldbook.app.queries.versions import version_for
+from foldbook.domain.errors import InvalidInput, Refused, UnknownSession
 from foldbook.domain.fork import Fork
-from foldbook.domain.values import Profile
+from foldbook.domain.settings import configure
+from foldbook.domain.values import Profile, Value
 from foldbook.formats import dialects
 from foldbook.formats.body import Body
-from foldbook.store import log
 from foldbook.store.open_session import OpenSession
 from foldbook.store.unit_of_work import UnitOfWork
 
 
-def checked_settings(
-    dialect: str | None,
-    protected_tools: Iterable[str] | None,
-    ref_capacity: int | None,
-    parent: str | None,
-) -> dict[str, object]:
-    settings: dict[str, object] = {}
-    if dialect is not None:
-        settings["dialect"] = dialects.named(dialect).name
-    if protected_tools is not None:
-        tools = {checked_name("a tool's name", tool) for tool in as_list(protected_tools)}
-        settings["protected_tools"] = tuple(sorted(tools))
-    if ref_capacity is not None:
-        if type(ref_capacity) is not int or not 1 <= ref_capacity < 10**15:
-            raise InvalidInput(f"ref_capacity must be a positive number, not {ref_capacity!r:.40}.")
-        settings["ref_capacity"] = ref_capacity
-    if parent is not None:
-        settings["parent"] = checked_id(parent)
-    return settings
+def _tool_names(tools: object) -> tuple[str, ...]:
+    return tuple(sorted({checked_name("a tool's name", tool) for tool in as_list(tools)}))
+
+
+class Settings(Value):
+    """What a caller may set. Each is a field of the Profile, under the same name."""
+
+    model_config = ConfigDict(strict=True)
+
+    dialect: Annotated[str, AfterValidator(lambda name: dialects.named(name).name)] = ""
+    title: str = ""
+    protected_tools: Annotated[tuple[str, ...], BeforeValidator(_tool_names)] = ()
+    ref_capacity: Annotated[int, Field(ge=1, lt=10**15)] = 0
+    parent: Annotated[str, AfterValidator(checked_id)] = ""
+
+
+def open_or_start(context: SessionContext, **given: object) -> Profile:
+    """A setting that is None stays as it is. If none changes, nothing is written."""
+    settings = _checked({name: value for name, value in given.items() if value is not None})
+    title = settings.pop("title", None)
+    if title:
+        settings["title"] = Body.of(title).digest
+    with suppress(UnknownSession):
+        profile = context.query(profile_of)
+        if all(getattr(profile, name) == value for name, value in settings.items()):
+            return profile
+
+    def act(work: UnitOfWork) -> Profile:
+        if title:
+            work.keep(Body.of(title))
+        work.run(configure(work.session, **settings))
+        return work.session.profile
+
+    return context._replace(may_start=True).command(act)
 
 
 def profile_of(opened: OpenSession) -> Profile:
     return opened.session.profile
 
 
-def is_configured(profile: Profile, title: str | None, settings: Mapping[str, object]) -> bool:
-    """Whether the session already has these settings, so that opening it need not write."""
-    titled = not title or Body.of(title).digest == profile.title
-    return titled and all(getattr(profile, key) == value for key, value in settings.items())
+def fork(parent: SessionContext, new_id: str, at: When | str | None) -> SessionContext:
+    child = parent._replace(id=checked_id(new_id))
+    child._replace(may_start=True).command(partial(_fork, parent, at))
+    return child
 
 
-def configure(work: UnitOfWork, **settings: object) -> None:
-    """Starts the session with these settings, or records those that differ. None sets nothing."""
-    session = work.session
-    profile = session.profile
-    changes = {k: v for k, v in settings.items() if v is not None and v != getattr(profile, k)}
-    if not session.version:
-        work.emit(SessionStarted(profile=Profile.model_validate(changes)))
-        return
-    if "dialect" in changes and profile.dialect:
-        found = str(changes["dialect"])
-        raise DialectMismatch(session.id, profile.dialect, found, "the dialect asked for")
-    if "ref_capacity" in changes:
-        raise Refused(f"session {session.id} has begun, so its ref capacity cannot change.")
-    if changes:
-        work.emit(SessionDescribed(profile=profile.model_copy(update=changes)))
-
-
-def fork(work: UnitOfWork, parent: OpenSession, at: When | str | None) -> None:
+def _fork(context: SessionContext, at: When | str | None, work: UnitOfWork) -> None:
+    parent = context.repository.load(context.id)
     if work.session.version:
         raise Refused(f"there is already a session {work.session.id}.")
-    version = parent.version_for(None if isinstance(at, str) else at)
-    fork = Fork(parent.session, version, at if isinstance(at, str) else None)
-    for stamped in fork.inherited(log.events(parent.db, parent.session.id, upto=version)):
+    last_ref, when = (at, None) if isinstance(at, str) else (None, at)
+    plan = Fork(parent.session, version_for(parent, when), last_ref)
+    for stamped in plan.inherited():
         work.inherit(stamped)
         work.spill()
-    work.run(fork.begin(work.session))
+    work.run(plan.begin(work.session))
+
+
+def _checked(given: dict[str, object]) -> dict[str, object]:
+    if not given:  # which spares a short command the building of a schema
+        return {}
+    try:
+        settings = Settings.model_validate(given)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        should = error["msg"].removeprefix("Input ")
+        raise InvalidInput(f"{error['loc'][0]} {should}, not {error['input']!r:.40}.") from None
+    return {name: getattr(settings, name) for name in given}

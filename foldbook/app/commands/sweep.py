@@ -5,15 +5,13 @@ from functools import partial
 
 from foldbook.app.commands.foreign_summaries import copies_among
 from foldbook.app.progress import Progress, tracked
-from foldbook.app.queries.sessions import unreadable_sessions
 from foldbook.app.results import Problem, SweepFinding, SweepReport
 from foldbook.domain.blocks import orphans
 from foldbook.domain.errors import InvalidInput
 from foldbook.domain.refs import block_id_in
 from foldbook.domain.values import Finding
-from foldbook.projections.indexes import sweeps
-from foldbook.store import integrity, log
-from foldbook.store.database import SESSION_FAULTS
+from foldbook.store import integrity
+from foldbook.store.errors import SESSION_FAULTS
 from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
 from foldbook.store.unit_of_work import UnitOfWork
@@ -33,13 +31,15 @@ def sweep(
     if named and session_id is None:
         raise InvalidInput("block ids belong to a session, so name the session too.")
     named = list(map(block_id_in, named))
-    db = repository.db
+    storage = repository.storage
     report = SweepReport(dry_run=not fix, scanned=1)
     candidates = [session_id or ""]
     if session_id is None:
-        with db.reading():
-            report.scanned = len(log.session_ids(db))
-            candidates = sorted({*sweeps.sessions_with_suspects(db), *unreadable_sessions(db)})
+        with storage.reading():
+            report.scanned = len(storage.sessions.ids())
+            candidates = sorted(
+                {*storage.sessions.with_suspect_blocks(), *storage.sessions.in_doubt()}
+            )
     for candidate in tracked(progress, "Sweeping", candidates):
         try:
             findings, chosen = repository.query(candidate, partial(_examine, named=named))
@@ -58,18 +58,7 @@ def sweep(
 
 
 def unsweep(work: UnitOfWork, named: Sequence[str]) -> list[str]:
-    """Restores the named blocks, or else what is left of the last sweep."""
-    session = work.session
-    history = sweeps.history(work.opened.db, session.id)
-    versions = {block: version for block, (swept, version) in history.items() if swept}
-    wanted = [session.record_of(block_id_in(name)).block.id for name in named]
-    if not named:
-        wanted = [b for b, version in versions.items() if version == max(versions.values())]
-    restored: list[str] = []
-    for version in sorted({versions[block] for block in wanted if block in versions}):
-        blocks = [block for block in wanted if versions.get(block) == version]
-        restored += work.run(orphans.restore(session, blocks, version))
-    return restored
+    return work.run(orphans.unsweep(work.session, list(map(block_id_in, named))))
 
 
 def exclude(work: UnitOfWork, findings: Sequence[Finding]) -> None:
@@ -81,8 +70,8 @@ def exclude(work: UnitOfWork, findings: Sequence[Finding]) -> None:
 
 def _examine(opened: OpenSession, named: Sequence[str]) -> Verdicts:
     findings, chosen = orphans.examine(opened.session, named)
-    if chosen:
-        integrity.check(opened.db, opened.session.id)  # a verdict is only as good as its evidence
+    if chosen:  # a verdict is only as good as its evidence
+        integrity.check(opened.storage, opened.session.id)
     return findings, chosen
 
 

@@ -16,14 +16,14 @@ _BYTES_PER_MESSAGE = 800
 _NUMBERS = frozenset({int, float, bool})
 
 
-class History:
-    """A private copy of a history, with each message's facts."""
+class SyncCache:
+    """A private copy of the history that was last synced, with the facts of each message."""
 
     def __init__(self) -> None:
         self.values: list[Any] = []
-        self.incoming: list[MessageFacts] = []
-        self.marked: dict[int, ParsedMessage] = {}  # summaries, and messages with cache hints
-        self.revision = b""  # at which the conversation was equal to it
+        self.facts: list[MessageFacts] = []
+        self.marked: dict[int, ParsedMessage] = {}  # summaries, and messages with cache markers
+        self.revision = b""  # the session's, when its conversation was equal to this history
         self.tokens = 0
 
     @property
@@ -32,21 +32,21 @@ class History:
         return _BYTES_PER_TOKEN * self.tokens + _BYTES_PER_MESSAGE * len(self.values)
 
 
-class Reading:
-    """A new history, as the start of the last one and a tail."""
+class NewHistory:
+    """A history, read as the start that it shares with the cached one, and a tail of its own."""
 
-    def __init__(self, messages: list[Any], last: History, dialect: Dialect) -> None:
+    def __init__(self, messages: list[Any], cache: SyncCache, dialect: Dialect) -> None:
         self.parsed_messages: dict[int, ParsedMessage] = {}  # those that had to be read
         self._messages = messages
         self._dialect = dialect
-        self._last = last
+        self._cache = cache
         self._shared = self._shared_start()
         self._values: list[Any] = []
         self._facts: list[MessageFacts] = []
-        self.marked = {index: p for index, p in last.marked.items() if index < self._shared}
+        self._marked = {index: p for index, p in cache.marked.items() if index < self._shared}
         self._read_tail()
-        resent = last.incoming[self._shared :]
-        self.extends_last = len(resent) <= len(self._facts) and all(
+        resent = cache.facts[self._shared :]
+        self.only_grew = len(resent) <= len(self._facts) and all(
             (old.fingerprint, old.host_id) == (new.fingerprint, new.host_id)
             for old, new in zip(resent, self._facts, strict=False)
         )
@@ -56,44 +56,44 @@ class Reading:
             self.parsed_messages[index] = read_message(index, self._messages[index], self._dialect)
         return self.parsed_messages[index]
 
-    def swap(self) -> History:
-        """Turns the last history into the new one, or back, without copying their shared start."""
-        last, shared = self._last, self._shared
-        last.values[shared:], self._values = self._values, last.values[shared:]
-        last.incoming[shared:], self._facts = self._facts, last.incoming[shared:]
-        last.tokens += sum(d.tokens for d in last.incoming[shared:])
-        last.tokens -= sum(d.tokens for d in self._facts)
-        last.marked, self.marked = self.marked, last.marked
-        return last
+    def swap_tails(self) -> None:
+        """Puts this history into the cache without copying the shared start. Again undoes it."""
+        cache, shared = self._cache, self._shared
+        cache.values[shared:], self._values = self._values, cache.values[shared:]
+        cache.facts[shared:], self._facts = self._facts, cache.facts[shared:]
+        cache.tokens += sum(facts.tokens for facts in cache.facts[shared:])
+        cache.tokens -= sum(facts.tokens for facts in self._facts)
+        cache.marked, self._marked = self._marked, cache.marked
 
     def _shared_start(self) -> int:
-        values, count = self._last.values, len(self._last.values)
+        values, count = self._cache.values, len(self._cache.values)
         # Comparing whole lists is the fastest way, and a slice would touch every message twice.
         values += self._messages[count:]
-        only_grew = values == self._messages
+        is_prefix = values == self._messages
         del values[count:]
-        return count if only_grew else shared_prefix(values, self._messages)
+        return count if is_prefix else shared_prefix(values, self._messages)
 
     def _read_tail(self) -> None:
-        last, cursor = self._last, self._shared
+        """After an edit, the cached messages that follow it are found again and not read anew."""
+        cache, cursor = self._cache, self._shared
         positions: dict[str | None, int] | None = None
         for index, message in enumerate(self._messages[cursor:], cursor):
-            if cursor < len(last.values) and message == last.values[cursor]:
-                value, facts = last.values[cursor], last.incoming[cursor]
-                marked = last.marked.get(cursor)
+            if cursor < len(cache.values) and message == cache.values[cursor]:
+                value, facts = cache.values[cursor], cache.facts[cursor]
+                marked = cache.marked.get(cursor)
                 cursor += 1
             else:
                 parsed = self.parsed(index)
                 value, facts = _with_exact_numbers(parsed.body.value()), parsed.facts
                 marked = parsed if parsed.summary_of or parsed.body.hints else None
                 if positions is None:
-                    remaining = range(len(last.incoming) - 1, self._shared - 1, -1)
-                    positions = {last.incoming[position].body: position for position in remaining}
+                    remaining = range(len(cache.facts) - 1, self._shared - 1, -1)
+                    positions = {cache.facts[position].body: position for position in remaining}
                 cursor = positions.get(facts.body, cursor - 1) + 1
             self._values.append(value)
             self._facts.append(facts)
             if marked:
-                self.marked[index] = marked
+                self._marked[index] = marked
 
 
 class _Exactly:

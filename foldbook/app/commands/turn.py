@@ -1,24 +1,28 @@
 """A turn: appending messages, or syncing a whole history."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 from foldbook.app.commands.foreign_summaries import adopt_copies, hide_summary_copies
-from foldbook.app.commands.start import configure
-from foldbook.app.commands.sync_cache import History, Reading, message_list, read_message
+from foldbook.app.commands.sync_cache import NewHistory, SyncCache, message_list, read_message
+from foldbook.app.context import SessionContext
 from foldbook.app.view import View
 from foldbook.domain import messages as message_rules
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.errors import DialectMismatch
+from foldbook.domain.ids import Ref
+from foldbook.domain.settings import configure
 from foldbook.domain.sync.history import Changes
 from foldbook.domain.sync.history import sync as sync_history
 from foldbook.domain.sync.restore import same_message
 from foldbook.domain.values import Block, MessageFacts
 from foldbook.formats.body import Body
 from foldbook.formats.dialects import PLAIN, Dialect, named
-from foldbook.formats.fingerprint import fingerprint_of, strip_label
-from foldbook.formats.message import ParsedMessage, TokenCounter, plain_text, read
+from foldbook.formats.fingerprint import fingerprint_of
+from foldbook.formats.labels import strip_label
+from foldbook.formats.message import ParsedMessage, read
 from foldbook.formats.summaries import is_copy
-from foldbook.store.repository import Repository
+from foldbook.formats.text import plain_text
 from foldbook.store.unit_of_work import UnitOfWork
 
 # The API allows four cache markers, of which the system prompt and the tools often take two.
@@ -28,20 +32,10 @@ _FEWEST_HINTS, _MOST_HINTS = 2, 4
 class Turns:
     """Messages are read before the session is locked, so that other writers wait less."""
 
-    def __init__(
-        self,
-        repository: Repository,
-        session_id: str,
-        dialect: Dialect,
-        counter: TokenCounter | None,
-        *,
-        may_start: bool = False,
-    ) -> None:
-        self._repository = repository
-        self._id = session_id
+    def __init__(self, context: SessionContext, dialect: Dialect) -> None:
+        self._context = context
+        self._counter = context.counter
         self.dialect = dialect
-        self._counter = counter
-        self._may_start = may_start
 
     def append(self, messages: object, *, labels: bool, system: object) -> View:
         parsed_messages = [
@@ -59,32 +53,43 @@ class Turns:
         return self._take(act, labels, system)
 
     def sync(self, messages: object, *, replace: bool, labels: bool, system: object) -> View:
-        slot = self._repository.slot(self._id)
-        with slot.lock:  # a thread that syncs meanwhile starts from nothing
-            history, slot.memo, slot.synced = slot.memo, None, True
-        history = history if isinstance(history, History) else History()
-        revision = b""
+        with self._borrowed_cache() as cache:
+            cached_length = len(cache.facts)
+            history = NewHistory(message_list(messages), cache, self.dialect)
+            revision = b""
 
-        def act(work: UnitOfWork) -> Changes:
-            nonlocal revision
-            vouched = reading.extends_last and history.revision == work.opened.revision
-            changes = self._sync(work, reading, history, known if vouched else 0, replace)
-            revision = work.opened.revision
-            return changes
+            def act(work: UnitOfWork) -> Changes:
+                nonlocal revision
+                only_grew = history.only_grew and cache.revision == work.opened.revision
+                changes = self._sync(
+                    work, history, cache, cached_length if only_grew else 0, replace
+                )
+                revision = work.opened.revision
+                return changes
 
-        try:
-            known = len(history.incoming)
-            reading = Reading(message_list(messages), history, self.dialect)
-            reading.swap()
+            history.swap_tails()
             try:
                 view = self._take(act, labels, system)
             except BaseException:
-                reading.swap()
+                history.swap_tails()
                 raise
-            history.revision = revision
+            cache.revision = revision
             return view
+
+    @contextmanager
+    def _borrowed_cache(self) -> Iterator[SyncCache]:
+        """Takes it out of the session's entry, so that a thread that syncs meanwhile has none."""
+        repository, session_id = self._context.repository, self._context.id
+        entry = repository.cache_entry(session_id)
+        with entry.lock:
+            last, entry.last_history, entry.was_synced = entry.last_history, None, True
+        cache = last if isinstance(last, SyncCache) else SyncCache()
+        try:
+            yield cache
         finally:
-            self._repository.remember(self._id, slot, history)
+            with entry.lock:
+                entry.last_history = cache
+                repository.cache.measure(session_id, entry)
 
     def _take(self, act: Callable[[UnitOfWork], Changes], labels: bool, system: object) -> View:
         instructions = None if system is None else Body.of(system)
@@ -94,31 +99,33 @@ class Turns:
             if instructions:
                 _set_system(work, instructions)
             work.finish()  # a resent secret is redacted here, before the view can show it
-            return View(work.opened, work.session, labels=labels, changes=changes)
+            return View(work.opened, labels=labels, changes=changes)
 
-        return self._repository.command(self._id, turn, may_start=self._may_start)
+        return self._context.command(turn)
 
     def _sync(
-        self, work: UnitOfWork, reading: Reading, history: History, known: int, replace: bool
+        self, work: UnitOfWork, history: NewHistory, cache: SyncCache, known: int, replace: bool
     ) -> Changes:
-        self._agree_on_dialect(work, reading.parsed_messages.items())
+        self._agree_on_dialect(work, history.parsed_messages.items())
         kept: list[ParsedMessage] = []
 
-        def keep(index: int, leaving: Collection[int]) -> MessageFacts:
-            parsed = _unlabelled(work.session, reading.parsed(index), leaving)
+        def keep(index: int, leaving: Collection[Ref]) -> MessageFacts:
+            parsed = _unlabelled(work.session, history.parsed(index), leaving)
             kept.append(parsed)
             return work.keep_message(parsed, self._counter)
 
-        marked = history.marked.items()
-        summaries = _own_summaries(work, history.marked)
+        marked = cache.marked.items()
+        summaries = _own_summaries(work, cache.marked)
         rule = sync_history(
-            work.session, history.incoming, keep, summaries=summaries, known=known, replace=replace
+            work.session, cache.facts, keep, summaries=summaries, known=known, replace=replace
         )
         changes = work.run(rule)
         adopt_copies(work, kept, changes.recorded, self._counter)
         hide_summary_copies(work, changes.recorded + changes.restored)
         if changes.recorded and (hints := sum(parsed.body.hints for _, parsed in marked)):
-            configure(work, cache_hints=min(_MOST_HINTS, max(_FEWEST_HINTS, hints)))
+            work.run(
+                configure(work.session, cache_hints=min(_MOST_HINTS, max(_FEWEST_HINTS, hints)))
+            )
         return changes
 
     def _agree_on_dialect(
@@ -130,21 +137,21 @@ class Turns:
             if parsed.dialect is not dialect and parsed.dialect is not PLAIN:
                 if dialect is not PLAIN:
                     found, subject = parsed.dialect.name, f"message {index + 1}"
-                    raise DialectMismatch(self._id, dialect.name, found, subject)
+                    raise DialectMismatch(work.session.id, dialect.name, found, subject)
                 dialect = parsed.dialect
         name = None if dialect is PLAIN else dialect.name
         if name != stored or not work.session.version:
-            configure(work, dialect=name)
+            work.run(configure(work.session, dialect=name))
         if stored:
             self.dialect = dialect
 
 
 def _unlabelled(
-    session: SessionAggregate, parsed: ParsedMessage, leaving: Collection[int]
+    session: SessionAggregate, parsed: ParsedMessage, leaving: Collection[Ref]
 ) -> ParsedMessage:
     """Takes off a label that we put on. One that a model or a person wrote is their text."""
 
-    def is_ours(ref: int) -> bool:
+    def is_ours(ref: Ref) -> bool:
         if ref in leaving:  # this is its edit
             return True
         number = session.index.number_of(ref)
@@ -160,7 +167,7 @@ def _set_system(work: UnitOfWork, system: Body) -> None:
     # A host that stores what we gave it sends back the redacted form.
     current = work.session.profile.system or ""
     if system.digest not in (current, work.session.redactions.get(current)):
-        configure(work, system=work.keep(system, fingerprint_of(system.value())))
+        work.run(configure(work.session, system=work.keep(system, fingerprint_of(system.value()))))
 
 
 def _own_summaries(
@@ -186,4 +193,4 @@ def _own_summary(work: UnitOfWork, parsed: ParsedMessage) -> Block | None:
     if session.identity(ours) == session.identity(theirs):
         return record.block
     text = plain_text(parsed.body.value(), parsed.dialect)  # a host may trim white space
-    return record.block if is_copy(text, *work.opened.texts_of([record.block])) else None
+    return record.block if is_copy(text, *work.opened.content.texts_of([record.block])) else None

@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from foldbook.app.maintenance.reclaim import reclaim
 from foldbook.app.queries import search
 from foldbook.app.results import Occurrence, Problem, RedactReport
 from foldbook.domain import events, redaction
+from foldbook.domain.ids import Digest, Owner
 from foldbook.domain.refs import look_up, name_of
-from foldbook.domain.values import Block, Digest, Erasure, Item, Message, Owner, owner_of
+from foldbook.domain.values import Block, Erasure, Item, Message, owner_of
 from foldbook.formats.body import Body
 from foldbook.formats.fingerprint import fingerprint_of
 from foldbook.formats.scrubbing import MARK
 from foldbook.formats.summaries import summary_text, without_heading
-from foldbook.store import holdings, log, mapper, redactions
-from foldbook.store.database import SESSION_FAULTS, Database
+from foldbook.store import holdings, mapper, redactions
+from foldbook.store.errors import SESSION_FAULTS
 from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
-from foldbook.store.unit_of_work import UnitOfWork
+from foldbook.store.storage import Storage
 
 _WORTH_A_SEARCH = range(16, 4096)  # characters: a shorter text is part of too many others
 
@@ -24,10 +24,10 @@ _WORTH_A_SEARCH = range(16, 4096)  # characters: a shorter text is part of too m
 def erase(
     repository: Repository, session_id: str, ref: str, *, fix: bool, reason: str | None
 ) -> RedactReport:
-    db = repository.db
+    storage = repository.storage
     report = RedactReport(dry_run=not fix, bodies=0)
     quoted_in = _quotations(repository, session_id, ref)
-    with db.writing() if fix else db.reading():
+    with storage.writing() if fix else storage.reading():
         origin = repository.load(session_id)
         target = look_up(origin.session, ref)
         holders = _holders(repository, _fingerprint(target), report)
@@ -41,10 +41,10 @@ def erase(
         report.elsewhere = [p for p in dict.fromkeys(same + quoted_in) if p not in found]
         report.bodies = len(erased)
         if fix:
-            holdings.destroy(db, holdings.unneeded(db, erased, log.session_ids(db)))
+            storage.bodies.destroy(holdings.unneeded(storage, erased, storage.sessions.ids()))
     if fix:
-        repository.forget()
-        report.warnings = reclaim(db)
+        repository.cache.clear()
+        report.warnings = storage.reclaim()
     return report
 
 
@@ -72,7 +72,7 @@ def _erase(
         erasures["title"] = Erasure(bodies=earlier | titles)
     shown = {session.redactions.get(digest, digest) for digest in replaced}
     if not report.dry_run:
-        work = UnitOfWork(opened, repository.clock(), repository.actor, reason)
+        work = repository.begin(opened, reason)
         for blank in blanks:
             work.keep(blank)
         work.run(redaction.erase(session, erasures))
@@ -82,9 +82,11 @@ def _erase(
 
 def _blank_form(opened: OpenSession, item: Item) -> tuple[Erasure, list[Body]]:
     if isinstance(item, Message):
-        erasure, blank = redactions.blank_form(item, opened.bodies_of([item])[0], opened.dialect)
+        erasure, blank = redactions.blank_form(
+            item, opened.content.bodies_of([item])[0], opened.content.dialect
+        )
         return erasure, [blank]
-    summary = Body.of(opened.dialect.user_message(summary_text(item.id, MARK)))
+    summary = Body.of(opened.content.dialect.user_message(summary_text(item.id, MARK)))
     blanks = {item.body: summary, item.topic: Body.of(MARK), item.kept_text: Body.of(MARK)}
     erasure = Erasure(
         bodies={old: new.digest for old, new in blanks.items() if old},
@@ -99,8 +101,8 @@ def _holders(
 ) -> dict[str, OpenSession]:
     """The sessions in which anything says the same."""
     holders = {}
-    for session_id in log.session_ids(repository.db) if fingerprint else ():
-        if _mentions(repository.db, session_id, fingerprint):
+    for session_id in repository.storage.sessions.ids() if fingerprint else ():
+        if _mentions(repository.storage, session_id, fingerprint):
             try:
                 holders[session_id] = repository.load(session_id)
             except SESSION_FAULTS as error:
@@ -108,8 +110,8 @@ def _holders(
     return holders
 
 
-def _mentions(db: Database, session_id: str, text: str) -> bool:
-    return any(text in mapper.strings_in(state) for _, state in log.states(db, session_id))
+def _mentions(storage: Storage, session_id: str, text: str) -> bool:
+    return any(text in mapper.strings_in(state) for _, state in storage.log.states(session_id))
 
 
 def _descendants(session_id: str, holders: dict[str, OpenSession]) -> list[OpenSession]:
@@ -171,7 +173,7 @@ def _twins(opened: OpenSession, target: Item) -> Iterator[Occurrence]:
 
 def _quotations(repository: Repository, session_id: str, ref: str) -> list[Occurrence]:
     """Messages and summaries that have this one's text among their own."""
-    texts = repository.query(session_id, lambda x: x.texts_of([look_up(x.session, ref)]))
+    texts = repository.query(session_id, lambda x: x.content.texts_of([look_up(x.session, ref)]))
     text = without_heading("".join(texts)).strip()
     if len(text) not in _WORTH_A_SEARCH or MARK in text:
         return []

@@ -8,23 +8,26 @@ from typing import IO
 
 from foldbook.app.progress import Progress, tracked
 from foldbook.app.results import Head, Problem, VerifyReport
-from foldbook.domain.values import Digest
-from foldbook.formats import files
-from foldbook.store import integrity, log, mapper, schema
-from foldbook.store.database import SESSION_FAULTS, Database
+from foldbook.domain.ids import Digest
+from foldbook.formats import output_file
+from foldbook.store import integrity, mapper, schema
+from foldbook.store.errors import SESSION_FAULTS
 from foldbook.store.open_session import OpenSession
+from foldbook.store.storage import Storage
 
 _EVENTS_PER_READ = 32
 
 
-def export(db: Database, named: Sequence[str], out: IO[str], progress: Progress) -> VerifyReport:
+def export(
+    storage: Storage, named: Sequence[str], out: IO[str], progress: Progress
+) -> VerifyReport:
     """All of it is read in one transaction, so it is consistent while writers run."""
     report = VerifyReport(ok=True, sessions=[], errors=[])
-    with db.reading():
+    with storage.reading():
         _write(out, type="foldbook-export", format=schema.FORMAT)
-        for name in tracked(progress, "Exporting", named or log.session_ids(db)):
+        for name in tracked(progress, "Exporting", named or storage.sessions.ids()):
             try:
-                opened = integrity.check(db, name).opened
+                opened = integrity.check(storage, name).opened
             except SESSION_FAULTS as error:
                 report.errors.append(Problem.of(name, error))
                 continue
@@ -38,7 +41,7 @@ def export(db: Database, named: Sequence[str], out: IO[str], progress: Progress)
 
 
 def export_to_file(
-    db: Database, named: Sequence[str], path: Path, progress: Progress
+    storage: Storage, named: Sequence[str], path: Path, progress: Progress
 ) -> VerifyReport:
     """An earlier export may be the last good copy of a damaged session, so it then stays."""
 
@@ -51,21 +54,21 @@ def export_to_file(
         )
         return beside
 
-    with files.replacing(path, destination) as out:
-        report = export(db, named, out, progress)
+    with output_file.replacing(path, destination) as out:
+        report = export(storage, named, out, progress)
     return report
 
 
 def _write_session(out: IO[str], opened: OpenSession) -> None:
     done: set[Digest] = set()
-    remaining = log.stored_events(opened.db, opened.session.id)
+    remaining = opened.storage.log.stored_events(opened.session.id)
     while page := list(islice(remaining, _EVENTS_PER_READ)):
         named = (pair for stored in page for pair in mapper.decode(stored).event.bodies())
         needed = {opened.session.shown_body(owner, digest) for owner, digest in named if digest}
         new = list(needed - done)
         done |= needed
         # The JSON travels as a string, because the hashes cover its exact bytes.
-        for body in sorted(opened.read(new), key=lambda body: body.digest):
+        for body in sorted(opened.content.read(new), key=lambda body: body.digest):
             _write(out, type="body", digest=body.digest, json=body.raw.decode())
         for stored in page:
             _write(

@@ -4,20 +4,20 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from foldbook.app.maintenance.reclaim import reclaim
 from foldbook.app.results import Occurrence, Problem, RedactReport
 from foldbook.domain.errors import InvalidInput
+from foldbook.domain.ids import Digest
 from foldbook.domain.refs import name_of_owner
-from foldbook.domain.values import Digest, Secret
+from foldbook.domain.values import Secret
 from foldbook.formats import escapes, secrets
 from foldbook.formats.body import Body
 from foldbook.formats.escapes import Span
 from foldbook.formats.scrubbing import MARK, Finder, holds, holds_in_an_id, without
-from foldbook.store import bodies, holdings, log, mapper, redactions
-from foldbook.store.database import SESSION_FAULTS, Database
+from foldbook.store import holdings, mapper, redactions
+from foldbook.store.errors import SESSION_FAULTS
 from foldbook.store.redactions import Swap
 from foldbook.store.repository import Repository
-from foldbook.store.unit_of_work import UnitOfWork
+from foldbook.store.storage import Storage
 
 _SHORTEST_SECRET = 4
 
@@ -50,47 +50,47 @@ def redact_text(
     def may_hold(data: bytes) -> bool:
         return piece in data or escapes.ESCAPED_LETTER in data
 
-    db = repository.db
-    with db.writing() if fix else db.reading():
-        plan = _scan(db, find, may_hold)
+    storage = repository.storage
+    with storage.writing() if fix else storage.reading():
+        plan = _scan(storage, find, may_hold)
         report = RedactReport(dry_run=not fix, bodies=len(plan.swaps))
-        _report_ids(db, plan, secret, report)
-        _apply(repository, plan, [_remembered(db, secret)] if fix else [], report, reason)
+        _report_ids(storage, plan, secret, report)
+        _apply(repository, plan, [_remembered(storage, secret)] if fix else [], report, reason)
     if fix:
-        repository.forget()
-        report.warnings = reclaim(db)
+        repository.cache.clear()
+        report.warnings = storage.reclaim()
     return report
 
 
 def carry_over(repository: Repository, session_ids: Sequence[str]) -> list[Problem]:
     """Makes the redactions of sessions that came from an export hold in this ledger too."""
-    db = repository.db
-    with db.reading():
+    storage = repository.storage
+    with storage.reading():
         sessions = [repository.load(session_id).session for session_id in session_ids]
     sessions = [session for session in sessions if session.redactions or session.erasures]
     if not sessions:
         return []
     report = RedactReport(dry_run=False, bodies=0)
-    with db.writing():
+    with storage.writing():
         known = list({secret for session in sessions for secret in session.secrets})
-        plan = _scan(db, secrets.Watchlist(known).find, bool) if known else _Plan()
+        plan = _scan(storage, secrets.Watchlist(known).find, bool) if known else _Plan()
         for session in sessions:
-            _add_known_swaps(db, plan, session.redactions)
+            _add_known_swaps(storage, plan, session.redactions)
         _apply(repository, plan, known, report, None)
         for session in sessions:
-            redactions.ban_as_format_1_did(db, session)
+            redactions.ban_as_format_1_did(storage, session)
         erased = {d for s in sessions for erasure in s.erasures.values() for d in erasure.bodies}
-        stored = {body.digest for body in bodies.read(db, list(erased))}
-        if garbage := holdings.unneeded(db, stored, log.session_ids(db)):
-            holdings.destroy(db, garbage)
-    repository.forget()
-    left = reclaim(db) if plan.swaps or garbage else []
+        stored = {body.digest for body in storage.bodies.read(list(erased))}
+        if garbage := holdings.unneeded(storage, stored, storage.sessions.ids()):
+            storage.bodies.destroy(garbage)
+    repository.cache.clear()
+    left = storage.reclaim() if plan.swaps or garbage else []
     return report.errors + list(map(Problem, left))
 
 
-def _scan(db: Database, find: Finder, may_hold: Callable[[bytes], bool]) -> _Plan:
+def _scan(storage: Storage, find: Finder, may_hold: Callable[[bytes], bool]) -> _Plan:
     plan = _Plan()
-    for pack, data in bodies.packs(db):
+    for pack, data in storage.bodies.packs():
         for raw in filter(may_hold, data.split(b"\n") if may_hold(data) else ()):
             body = Body(raw)
             try:
@@ -108,18 +108,20 @@ def _scan(db: Database, find: Finder, may_hold: Callable[[bytes], bool]) -> _Pla
     return plan
 
 
-def _add_known_swaps(db: Database, plan: _Plan, stand_ins: dict[Digest, Digest]) -> None:
+def _add_known_swaps(storage: Storage, plan: _Plan, stand_ins: dict[Digest, Digest]) -> None:
     """Bodies that this ledger still has, and that an export has stand-ins for."""
-    olds = bodies.get(db, [old for old in stand_ins if old not in plan.swaps])
-    news = bodies.get(db, [stand_ins[old] for old in olds])
+    olds = storage.bodies.get([old for old in stand_ins if old not in plan.swaps])
+    news = storage.bodies.get([stand_ins[old] for old in olds])
     for digest, old in olds.items():
         if stand_ins[digest] in news:
             plan.swaps[digest] = Swap(old, news[stand_ins[digest]])
-    plan.packs |= holdings.packs_with(db, olds.values())
+    plan.packs |= storage.bodies.packs_with(olds.values())
 
 
-def _remembered(db: Database, text: str) -> Secret:
-    same = (secret for secret in redactions.known_secrets(db) if secrets.is_secret(text, secret))
+def _remembered(storage: Storage, text: str) -> Secret:
+    same = (
+        secret for secret in redactions.known_secrets(storage) if secrets.is_secret(text, secret)
+    )
     return next(same, None) or secrets.remembered(text)
 
 
@@ -130,9 +132,9 @@ def _apply(
     report: RedactReport,
     reason: str | None,
 ) -> None:
-    db, fix = repository.db, not report.dry_run
-    for session_id in log.session_ids(db) if plan.swaps else ():
-        held = plan.swaps.keys() & log.digests(db, session_id)
+    storage, fix = repository.storage, not report.dry_run
+    for session_id in storage.sessions.ids() if plan.swaps else ():
+        held = plan.swaps.keys() & storage.log.digests(session_id)
         if not held:
             continue
         try:
@@ -142,7 +144,7 @@ def _apply(
             report.found += [Occurrence(session_id, name) for name in names]
             if fix and owners:
                 swaps = [plan.swaps[digest] for digest in sorted(held)]
-                work = UnitOfWork(opened, repository.clock(), repository.actor, reason)
+                work = repository.begin(opened, reason)
                 for swap in swaps:
                     work.keep(swap.new)
                 work.run(redactions.record(opened.session, swaps, found))
@@ -151,15 +153,15 @@ def _apply(
             # A leak is worse than more damage, so its bodies are erased all the same.
             report.errors.append(Problem.of(session_id, error))
     if fix:
-        bodies.replace(db, {digest: swap.new.digest for digest, swap in plan.swaps.items()})
-        bodies.compact(db, plan.packs)
+        storage.bodies.replace({digest: swap.new.digest for digest, swap in plan.swaps.items()})
+        storage.bodies.compact(plan.packs)
 
 
-def _report_ids(db: Database, plan: _Plan, secret: str, report: RedactReport) -> None:
+def _report_ids(storage: Storage, plan: _Plan, secret: str, report: RedactReport) -> None:
     """Says where the secret stays: in an event, or in an id that a message has to keep."""
     spelled = Body.of(secret).raw[1:-1]
-    for session_id in log.session_ids(db):
-        for version, state in log.states(db, session_id):
+    for session_id in storage.sessions.ids():
+        for version, state in storage.log.states(session_id):
             if spelled in state or not plan.in_ids.isdisjoint(mapper.strings_in(state)):
                 message = (
                     f"session {session_id} has that text in an id, a name or a reason, at version "

@@ -14,39 +14,43 @@ from foldbook.domain.errors import (
     StorageError,
     UnknownSession,
 )
-from foldbook.store import integrity, log
-from foldbook.store.database import SESSION_FAULTS, Database
+from foldbook.store import integrity
+from foldbook.store.errors import SESSION_FAULTS
+from foldbook.store.storage import Storage
 
 
 def verify(
-    db: Database, session_id: str | None, heads: Mapping[str, str], progress: Progress
+    storage: Storage, session_id: str | None, heads: Mapping[str, str], progress: Progress
 ) -> VerifyReport:
     kept = {
         checked_id(name): _as_hash(head)
         for name, head in heads.items()
         if session_id in (None, name)
     }
-    names = [session_id] if session_id else sorted({*log.session_ids(db), *kept})
+    names = [session_id] if session_id else sorted({*storage.sessions.ids(), *kept})
     report = VerifyReport(ok=True, sessions=[], errors=[])
     for name in tracked(progress, "Verifying", names):
         damage = None
-        with db.reading():
-            was_quarantined = name in integrity.quarantined(db)
+        with storage.reading():
+            was_quarantined = name in storage.sessions.quarantined()
             try:
-                report.sessions.append(_verify(db, name, kept.get(name)))
+                report.sessions.append(_verify(storage, name, kept.get(name)))
             except (*SESSION_FAULTS, Refused, UnknownSession) as error:
                 report.errors.append(Problem.of(name, error))
                 damage = error if isinstance(error, DamagedSession) else None
         if was_quarantined != bool(damage):
-            with suppress(StorageError), db.writing(name):  # an auditor may only be able to read
-                integrity.quarantine(db, name, damage)
+            with (
+                suppress(StorageError),
+                storage.writing(name),
+            ):  # an auditor may only be able to read
+                storage.sessions.quarantine(name, damage)
     report.ok = not report.errors
     return report
 
 
-def _verify(db: Database, name: str, kept: bytes | None) -> Head:
+def _verify(storage: Storage, name: str, kept: bytes | None) -> Head:
     seen: set[bool] = set()
-    replayed = integrity.check(db, name, lambda stamped: seen.add(stamped.hash == kept))
+    replayed = integrity.check(storage, name, lambda stamped: seen.add(stamped.hash == kept))
     version = replayed.opened.session.version
     if kept and not version:
         raise UnknownSession(name)

@@ -2,96 +2,86 @@
 
 from collections.abc import Sequence
 
-from foldbook.app.results import BlockInfo, MessageInfo, RefInfo, Status
+from foldbook.app.results import BlockInfo, MessageInfo, RefInfo
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.exchanges import is_protected
+from foldbook.domain.errors import InvalidInput
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.layout import hidden_by
-from foldbook.domain.refs import name_of
-from foldbook.domain.values import Block, BlockState, Item, Message
+from foldbook.domain.refs import look_up, name_of
+from foldbook.domain.values import Block, Item, Message
 from foldbook.formats.dialects import Json
-from foldbook.formats.message import plain_text
 from foldbook.formats.summaries import without_heading
+from foldbook.formats.text import plain_text
 from foldbook.store.open_session import OpenSession
 
 
-def speaker(item: Item) -> str:
-    """A role for people to read. On the wire, summaries and some tool results are the user's."""
-    if isinstance(item, Block):
-        return "summary"
-    return "tool" if item.kind in ("result", "failure") else item.role
-
-
-def ref_infos(session: SessionAggregate, messages: Sequence[Message]) -> list[RefInfo]:
-    # Where coverage overlaps, the block that hides the message is the one to name.
-    spans = [(b.hides, b.id, run) for b in session.shown_blocks for run in b.covers]
-    wanted = runs.of(message.place for message in messages)
-    coverers = {
-        place: (block_id, hides)
-        for hides, block_id, run in sorted(spans)
-        for place in runs.numbers(runs.within(wanted, *run))
-    }
-    copies = session.summary_copies
-    infos = []
-    for message in messages:
-        block_id, hidden = coverers.get(message.place, (None, False))
-        status: Status = "folded" if hidden else "live"
-        if message.body is None:
-            status = "absent"
-        elif not session.is_live(message):
-            status = "retired"
-        elif runs.contains(copies, message.place):
-            status = "excluded"
-        infos.append(
-            RefInfo(
-                ref=name_of(message),
-                status=status,
-                role=message.role,
-                tokens=message.tokens,
-                block=None if status == "live" else block_id,
-                protected=is_protected(session, message),
-                host_id=message.host_id,
-            )
+def ref_infos(opened: OpenSession, messages: Sequence[Message]) -> list[RefInfo]:
+    return [
+        RefInfo(
+            ref=name_of(message),
+            status=standing.status,
+            role=message.role,
+            tokens=message.tokens,
+            block=standing.block,
+            protected=is_protected(opened.session, message),
+            host_id=message.host_id,
         )
-    return infos
+        for message, standing in zip(messages, opened.ref_map.standings(messages), strict=True)
+    ]
+
+
+def ref_map(opened: OpenSession, *, released: bool) -> dict[str, RefInfo]:
+    session = opened.session
+    messages = session.all_messages() if released else session.messages_at(opened.ref_map.in_use)
+    return {info.ref: info for info in ref_infos(opened, messages)}
+
+
+def message_named(opened: OpenSession, ref: str) -> MessageInfo:
+    item = look_up(opened.session, ref)
+    if isinstance(item, Block):
+        raise InvalidInput(f"{item.id} is a block, not a message.")
+    return message_infos(opened, [item])[0]
 
 
 def message_infos(opened: OpenSession, messages: Sequence[Message]) -> list[MessageInfo]:
     session = opened.session
-    bodies = iter(opened.bodies_of(messages))
+    bodies = iter(opened.content.bodies_of(messages))
     gone = runs.difference(runs.of(message.place for message in messages), session.live)
     retirements = session.index.retirements(gone)
     infos = []
-    for message, info in zip(messages, ref_infos(session, messages), strict=True):
+    for message, info in zip(messages, ref_infos(opened, messages), strict=True):
         body = next(bodies).value() if message.body else None
-        successor = None if session.holds(message) else session.message_at(message.place)
-        retirement = retirements.get(message.place)
-        original = session.index.messages([message.replaces]) if message.replaces else None
+        successor = None if session.is_current(message) else session.message_at(message.place)
+        cause = retirements[message.place].cause if message.place in retirements else None
+        original = session.message(message.replaces) if message.replaces else None
         infos.append(
             MessageInfo(
                 **vars(info),
                 body=body,
-                text=plain_text(body, opened.dialect) if body else "",
-                cause="replaced" if successor else retirement.cause if retirement else None,
+                text=plain_text(body, opened.content.dialect) if body else "",
+                cause="replaced" if successor else cause,
                 replaced_by=name_of(successor) if successor else None,
-                replaces=name_of(original[0]) if original else None,
+                replaces=name_of(original) if original else None,
             )
         )
     return infos
 
 
-def block_info(
-    opened: OpenSession, block: Block, state: BlockState, members: Sequence[Item] = ()
-) -> BlockInfo:
+def block_named(opened: OpenSession, block_id: str) -> BlockInfo:
+    return block_info(opened, opened.session.record_of(block_id).block)
+
+
+def block_info(opened: OpenSession, block: Block, members: Sequence[Item] = ()) -> BlockInfo:
     session = opened.session
-    active = state == "active"
     return BlockInfo(
         id=block.id,
+        kind=block.kind,
         tier=block.tier,
-        state="excluded" if block.id in session.excluded else "active" if active else "inactive",
-        cause=None if active else state,
-        summary=next(map(without_heading, opened.texts_of([block])), None),
-        topic=opened.topic_of(block),
+        state=session.state_of(block),
+        cause=session.cause_of(block),
+        summary=next(map(without_heading, opened.content.texts_of([block])), None),
+        topic=opened.content.topic_of(block),
         tokens=block.tokens,
         covered=list(map(name_of, members or members_of(session, block))),
         children=list(block.children),
@@ -111,19 +101,15 @@ def member_infos(opened: OpenSession, block: Block) -> list[MessageInfo | BlockI
 
 
 def infos(opened: OpenSession, members: Sequence[Item]) -> list[MessageInfo | BlockInfo]:
-    session = opened.session
     messages = iter(message_infos(opened, [m for m in members if isinstance(m, Message)]))
     return [
-        block_info(opened, item, session.state_of(item) or "distilled")
-        if isinstance(item, Block)
-        else next(messages)
-        for item in members
+        block_info(opened, item) if isinstance(item, Block) else next(messages) for item in members
     ]
 
 
 def block_infos(opened: OpenSession) -> list[BlockInfo]:
-    records = [r for r in opened.index.blocks() if r.state != "left-behind"]
-    return [block_info(opened, block, state) for block, state, _ in records]
+    records = [r for r in opened.index.blocks() if r.cause != "left-behind"]
+    return [block_info(opened, record.block) for record in records]
 
 
 def covered_messages(session: SessionAggregate, block: Block) -> list[Message]:
@@ -134,5 +120,5 @@ def originals(opened: OpenSession, block: Block) -> list[Json]:
     """What a block stands for. Where its source stored no messages, the text that it kept."""
     messages = covered_messages(opened.session, block)
     if block.kept_text and not (block.hides and any(message.body for message in messages)):
-        return [opened.dialect.user_message(opened.kept_text_of(block) or "")]
-    return [body.value() for body in opened.bodies_of(messages)]
+        return [opened.content.dialect.user_message(opened.content.kept_text_of(block) or "")]
+    return [body.value() for body in opened.content.bodies_of(messages)]

@@ -1,30 +1,32 @@
 """The whole life of one message or block."""
 
 from collections.abc import Callable
+from typing import assert_never
 
+from foldbook.app.context import SessionContext
 from foldbook.app.queries.describe import block_info, covered_messages, message_infos
-from foldbook.app.queries.timeline import moves
+from foldbook.app.queries.timeline import changes
 from foldbook.app.results import Explanation, SweepFinding
 from foldbook.domain import events
 from foldbook.domain.blocks import orphans
 from foldbook.domain.events import Event
+from foldbook.domain.ids import NO_PLACE
 from foldbook.domain.positions import runs
 from foldbook.domain.refs import look_up, name_of
 from foldbook.domain.values import Block, Item, Message, owner_of
 from foldbook.store.open_session import OpenSession
-from foldbook.store.repository import Repository
 
 
-def explain(repository: Repository, session_id: str, ref: str) -> Explanation:
+def explain(context: SessionContext, ref: str) -> Explanation:
     def describe(opened: OpenSession) -> tuple[Explanation, Callable[[Event], bool]]:
         session = opened.session
         item = look_up(session, ref)
         explanation = Explanation(name_of(item), None, None, [], None, [])
         if isinstance(item, Block):
-            explanation.block = block_info(opened, item, session.record_of(item.id).state)
+            explanation.block = block_info(opened, item)
             explanation.originals = message_infos(opened, covered_messages(session, item))
             if not item.hides or any(m.status == "absent" for m in explanation.originals):
-                explanation.kept_text = opened.kept_text_of(item)
+                explanation.kept_text = opened.content.kept_text_of(item)
             (finding,) = orphans.judge(session, [item])
             if finding.verdict != "native":
                 swept = item.id in session.excluded
@@ -36,14 +38,14 @@ def explain(repository: Repository, session_id: str, ref: str) -> Explanation:
             blocks = {r.block.id for r in records if runs.contains(r.block.covers, item.place)}
         return explanation, lambda event: _concerns(event, item, blocks)
 
-    explanation, wanted = repository.query(session_id, describe)
-    explanation.events = [move.step for move in moves(repository, session_id, wanted=wanted)]
+    explanation, wanted = context.query(describe)
+    explanation.events = [change.step for change in changes(context, wanted=wanted)]
     return explanation
 
 
-def _concerns(event: Event, item: Item, blocks: set[str]) -> bool:
+def _concerns(event: Event, item: Item, blocks: set[str]) -> bool:  # noqa: C901  # a case each
     """Whether `event` is about `item`, or about one of `blocks`."""
-    place = item.place if isinstance(item, Message) else -1
+    place = item.place if isinstance(item, Message) else NO_PLACE
     match event:
         case events.MessagesRecorded():
             return any(message.place == place for message in event.messages)
@@ -72,4 +74,7 @@ def _concerns(event: Event, item: Item, blocks: set[str]) -> bool:
             return item.body in event.digests
         case events.ContentErased():
             return owner_of(item) in event.erasures
-    return False
+        case events.SessionStarted() | events.SessionDescribed() | events.SessionForked():
+            return False
+        case _:
+            assert_never(event)

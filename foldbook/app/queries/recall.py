@@ -1,5 +1,6 @@
 """What the model may look up again: its own conversation, and never what was taken back."""
 
+from foldbook.app.context import SessionContext
 from foldbook.app.queries import describe, search
 from foldbook.app.results import BlockInfo, Hit, MessageInfo
 from foldbook.domain.blocks import orphans
@@ -8,12 +9,13 @@ from foldbook.domain.errors import Refused
 from foldbook.domain.refs import look_up, name_of, parse
 from foldbook.domain.values import Block, Item, Message
 from foldbook.store.open_session import OpenSession
-from foldbook.store.repository import Repository
 
 
-def find(repository: Repository, session_id: str, text: str) -> list[Hit]:
+def find(context: SessionContext, text: str) -> list[Hit]:
     """Hits outside the view. What is in it the model already has, the call that asks included."""
-    found = search.search(repository, text, session_id, regex=False, limit=None, only=_recallable)
+    found = search.search(
+        context.repository, text, context.id, regex=False, limit=None, only=_recallable
+    )
     return [hit for hit in found if hit.status in ("folded", "retired")]
 
 
@@ -32,7 +34,7 @@ def originals(opened: OpenSession, ref: str) -> list[MessageInfo | BlockInfo | s
     members = [m for m in describe.members_of(session, item) if m.body]
     if members := list(filter(continuity.may_recall, members)):
         return [*describe.infos(opened, members)]
-    kept_text = opened.kept_text_of(item)
+    kept_text = opened.content.kept_text_of(item)
     return [kept_text] if kept_text and _may_be_our_own(opened, item) else []
 
 

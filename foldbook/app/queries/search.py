@@ -8,21 +8,22 @@ from functools import partial
 from itertools import compress
 
 from foldbook.app.arguments import check_count
-from foldbook.app.queries import sessions
-from foldbook.app.queries.describe import ref_infos, speaker
+from foldbook.app.queries.describe import ref_infos
 from foldbook.app.results import Hit, Hits, Problem
 from foldbook.domain.errors import DamagedSession, InvalidInput, UnknownSession
 from foldbook.domain.events import BlockCommitted, MessagesRecorded
+from foldbook.domain.ids import Digest
 from foldbook.domain.refs import name_of
-from foldbook.domain.values import Block, Digest, Message, owner_of
+from foldbook.domain.values import Block, Message, owner_of, speaker
 from foldbook.formats import dialects, escapes
 from foldbook.formats.body import digest_of
 from foldbook.formats.escapes import ESCAPED_LETTER
-from foldbook.formats.message import plain_text
-from foldbook.store import bodies, log, mapper
-from foldbook.store.database import SESSION_FAULTS, Database
+from foldbook.formats.text import plain_text
+from foldbook.store import mapper
+from foldbook.store.errors import SESSION_FAULTS
 from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
+from foldbook.store.storage import Storage
 
 Finder = Callable[[str], tuple[int, int] | None]
 Filter = Callable[[OpenSession, list[Message | Block]], list[bool]]  # which of the matches to give
@@ -43,20 +44,20 @@ def search(
     if not isinstance(text, str) or not text.strip():
         raise InvalidInput("there is nothing to search for.")
     find = _regex_finder(text) if regex else _words_finder(text)
-    db, hits = repository.db, Hits()
+    storage, hits = repository.storage, Hits()
     check_count("a limit", limit, optional=True)
-    with db.reading():
-        session_ids = [session_id] if session_id else log.session_ids(db)
-        suspect = set(sessions.unreadable_sessions(db))
+    with storage.reading():
+        session_ids = [session_id] if session_id else storage.sessions.ids()
+        suspect = set(storage.sessions.in_doubt())
         candidates = None  # a pattern can match anything, so it rules no body out
         if not regex:
-            candidates, lost = _candidates(db, text, session_id)
-            hits.errors += _losses(db, lost, session_ids)
+            candidates, lost = _candidates(storage, text, session_id)
+            hits.errors += _losses(storage, lost, session_ids)
     for name in session_ids:
         room = None if limit is None else limit - len(hits)
         try:
-            with db.reading():
-                versions = _versions_holding(db, name, candidates) if room != 0 else []
+            with storage.reading():
+                versions = _versions_holding(storage, name, candidates) if room != 0 else []
             if versions or name in suspect:
                 hits += repository.query(
                     name, partial(_hits, versions, candidates, find, room, only)
@@ -69,13 +70,15 @@ def search(
     return hits
 
 
-def _candidates(db: Database, text: str, session_id: str | None) -> tuple[set[Digest], set[Digest]]:
+def _candidates(
+    storage: Storage, text: str, session_id: str | None
+) -> tuple[set[Digest], set[Digest]]:
     """The bodies whose JSON may hold `text`, and those that cannot be read."""
     pieces = escapes.verbatim_pieces(text.casefold())
     if session_id:
-        pack_ids = set(bodies.locate(db, list(log.digests(db, session_id))))
+        pack_ids = set(storage.bodies.locate(list(storage.log.digests(session_id))))
     else:
-        pack_ids = bodies.packs_in_use(db)
+        pack_ids = storage.bodies.packs_in_use()
 
     def suspects(pack: bytes) -> Iterable[bytes]:
         if not pack.isascii():  # folding the case of a whole pack is quick only for ASCII
@@ -88,19 +91,19 @@ def _candidates(db: Database, text: str, session_id: str | None) -> tuple[set[Di
 
     candidates: set[Digest] = set()
     unread = set(pack_ids)
-    for pack_id, pack in bodies.packs(db, sorted(pack_ids)):
+    for pack_id, pack in storage.bodies.packs(sorted(pack_ids)):
         candidates.update(digest_of(raw) for raw in suspects(pack) if may_match(raw))
         if pack:
             unread.remove(pack_id)
-    return candidates, bodies.digests_in(db, unread)
+    return candidates, storage.bodies.digests_in(unread)
 
 
-def _losses(db: Database, lost: set[Digest], session_ids: list[str]) -> list[Problem]:
+def _losses(storage: Storage, lost: set[Digest], session_ids: list[str]) -> list[Problem]:
     cause = "a body is altered or missing, and was not searched"
     return [
         Problem.of(name, DamagedSession(name, None, cause))
         for name in session_ids
-        if lost and not lost.isdisjoint(log.digests(db, name))
+        if lost and not lost.isdisjoint(storage.log.digests(name))
     ]
 
 
@@ -112,12 +115,12 @@ def _lines_holding(piece: bytes, pack: bytes) -> Iterator[bytes]:
         yield pack[pack.rfind(b"\n", 0, found) + 1 : end]
 
 
-def _versions_holding(db: Database, session_id: str, digests: set[Digest] | None) -> list[int]:
+def _versions_holding(storage: Storage, session_id: str, digests: set[Digest] | None) -> list[int]:
     if digests is not None and not digests:
         return []
     return [
         stored.originator_version
-        for stored in log.stored_events(db, session_id)
+        for stored in storage.log.stored_events(session_id)
         if digests is None or not digests.isdisjoint(mapper.strings_in(stored.state))
     ]
 
@@ -142,7 +145,8 @@ def _hits(
         sought = [(item, session.shown_body(owner_of(item), d)) for item, d in texts if d]
         digests = {digest for _, digest in sought if candidates is None or digest in candidates}
         snippets = {
-            b.digest: _snippet(b.raw, opened.dialect, find) for b in opened.read(list(digests))
+            b.digest: _snippet(b.raw, opened.content.dialect, find)
+            for b in opened.content.read(list(digests))
         }
         found += [(item, snippet) for item, digest in sought if (snippet := snippets.get(digest))]
         if room is not None and len(found) >= room:
@@ -150,7 +154,7 @@ def _hits(
             break
     if only and found:
         found = list(compress(found, only(opened, [item for item, _ in found])))
-    infos = iter(ref_infos(session, [item for item, _ in found if isinstance(item, Message)]))
+    infos = iter(ref_infos(opened, [item for item, _ in found if isinstance(item, Message)]))
     hits = []
     for item, snippet in found:
         if isinstance(item, Message):
@@ -164,7 +168,7 @@ def _hits(
 
 def _items(opened: OpenSession, versions: list[int]) -> Iterator[list[Message | Block]]:
     batch: list[Message | Block] = []
-    for stamped in log.events_at(opened.db, opened.session.id, versions):
+    for stamped in opened.storage.log.events_at(opened.session.id, versions):
         if isinstance(stamped.event, MessagesRecorded):
             batch += stamped.event.messages
         elif isinstance(stamped.event, BlockCommitted):
@@ -176,16 +180,13 @@ def _items(opened: OpenSession, versions: list[int]) -> Iterator[list[Message | 
 
 
 def _block_status(opened: OpenSession, block: Block) -> tuple[str, str | None]:
+    """A hit says where its text is, so a summary is "live" or "folded" as a message would be."""
     session = opened.session
-    if block.id in session.excluded:
-        return "excluded", None
-    if block.id in session.blocks:
-        return "live", None
-    record = session.index.block(block.id)
-    covering = session.covering_block(block.covers[-1][1]) if block.covers else None
-    if record and record.state == "distilled":
-        return "folded", covering.id if covering else None
-    return "inactive", None
+    state = session.state_of(block)
+    if state == "inactive" and session.cause_of(block) == "distilled":
+        above = session.covering_block(block.covers[-1][1]) if block.covers else None
+        return "folded", above.id if above else None
+    return "live" if state == "active" else state, None
 
 
 def _snippet(raw: bytes, dialect: dialects.Dialect, find: Finder) -> str | None:
@@ -198,7 +199,8 @@ def _snippet(raw: bytes, dialect: dialects.Dialect, find: Finder) -> str | None:
     else:
         return None
     start, stop = max(0, span[0] - _CONTEXT), min(span[1], span[0] + 4 * _CONTEXT) + _CONTEXT
-    return "…" * (start > 0) + " ".join(text[start:stop].split()) + "…" * (stop < len(text)) or "…"
+    before, after = "…" if start else "", "…" if stop < len(text) else ""
+    return f"{before}{' '.join(text[start:stop].split())}{after}" or "…"
 
 
 def _words_finder(words: str) -> Finder:

@@ -1,21 +1,30 @@
 """Each event as a sentence."""
 
 from collections.abc import Sequence
+from typing import assert_never
 
-from foldbook.app.queries.describe import speaker
 from foldbook.domain import events
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.layout import hidden_by
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.refs import name_of, name_of_owner, spell
-from foldbook.domain.values import LEFT_BEHIND, Block, Item, Message, Profile
-from foldbook.formats.message import opening
+from foldbook.domain.values import (
+    LEFT_BEHIND,
+    Block,
+    InactiveCause,
+    Item,
+    Message,
+    Profile,
+    RetireCause,
+    speaker,
+)
 from foldbook.formats.summaries import without_heading
+from foldbook.formats.text import opening
 from foldbook.store.open_session import OpenSession
 
 _QUOTE_LENGTH = 72
-_RETIRED = {
+_RETIRED: dict[RetireCause, str] = {
     "edited": "Retired {}, which the host edited",
     "rewound": "Rewound past {}",
     "removed": "Retired {}, which the host removed",
@@ -23,7 +32,7 @@ _RETIRED = {
     "compacted": "Retired {}, which the host compacted",
     "manual": "Retired {} by hand",
 }
-_DEACTIVATED = {
+_DEACTIVATED: dict[InactiveCause, str] = {
     "distilled": ": a higher block stands for it",
     "edited": ": the conversation changed inside it",
     "detached": ": all its messages have left the conversation",
@@ -41,7 +50,7 @@ def sentence(
     return f"{text} (undoes version {event.undoes})" if event.undoes else text
 
 
-def _plain_sentence(
+def _plain_sentence(  # noqa: C901  # one case for each event
     opened: OpenSession, session: SessionAggregate, event: events.Event, before: Profile
 ) -> str:
     def at(places: Runs) -> str:
@@ -61,7 +70,9 @@ def _plain_sentence(
         case events.BlockCommitted(block=block):
             children = opened.session.children_of(block)
             beside = runs.difference(block.covers, hidden_by(children))
-            return _committed(opened, block, [*block.children, *[at(beside)] * bool(beside)])
+            return _committed(
+                opened, block, [*block.children, at(beside)] if beside else [*block.children]
+            )
         case events.BlockDeactivated():
             back = ", ".join(block.id for block in event.returns)
             text = f"Deactivated {event.block_id}{_DEACTIVATED[event.cause]}"
@@ -79,7 +90,9 @@ def _plain_sentence(
         case events.OrphansRestored():
             return f"Unswept {', '.join(event.block_ids)}"
         case events.BodiesRedacted():
-            return f"Redacted {len(event.digests)} stored text{'s' * (len(event.digests) != 1)}"
+            return (
+                f"Redacted {len(event.digests)} stored text{'' if len(event.digests) == 1 else 's'}"
+            )
         case events.ContentErased():
             names = dict.fromkeys(name_of_owner(session, owner) for owner in event.erasures)
             return f"Erased the content of {', '.join(names)}"
@@ -94,7 +107,8 @@ def _plain_sentence(
             if changed == ["source_saved"]:
                 return "Caught up with its source"
             return f"Updated its {', '.join(changed).replace('_', ' ') or 'profile'}"
-    return event.topic
+        case _:
+            assert_never(event)
 
 
 def _recorded(opened: OpenSession, messages: Sequence[Message]) -> str:
@@ -104,7 +118,7 @@ def _recorded(opened: OpenSession, messages: Sequence[Message]) -> str:
     if not stored:
         return f"Noted {_listed(messages)}, whose text the source did not keep"
     if all(message.replaces for message in stored):
-        originals = opened.index.messages([message.replaces for message in stored])
+        originals = opened.session.first_messages_at(message.replaces for message in stored)
         return f"Replaced {_listed(originals)} with {_listed(stored)}: {_quote(opened, stored[0])}"
     first = next((m for m in stored if m.role == "user" and not m.answers), stored[0])
     return f"{_listed(stored)} {speaker(first)}: {_quote(opened, first)}"
@@ -121,7 +135,7 @@ def _committed(opened: OpenSession, block: Block, covered: list[str]) -> str:
 
 
 def _quote(opened: OpenSession, item: Item) -> str:
-    (text,) = opened.texts_of([item])
+    (text,) = opened.content.texts_of([item])
     return opening(without_heading(text) if isinstance(item, Block) else text, _QUOTE_LENGTH)
 
 

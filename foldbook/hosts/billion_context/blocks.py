@@ -1,11 +1,12 @@
 """Reads bili's blocks, which name what they cover by message id."""
 
 from collections import defaultdict
-from functools import cached_property
 
 from foldbook.app.commands.fold import summary_writer
-from foldbook.domain.blocks.folds import next_block_id, uncovered_inside
+from foldbook.domain.blocks import build
+from foldbook.domain.blocks.build import next_block_id
 from foldbook.domain.blocks.orphans import base_id, is_majority, own_messages
+from foldbook.domain.ids import NO_PLACE, Place
 from foldbook.domain.positions import runs
 from foldbook.domain.refs import parse
 from foldbook.domain.values import TOP_TIER, Block
@@ -41,6 +42,7 @@ class BlockReader:
         self._held = {base_id(entry.id) for entry in entries if entry.parsed}
         self._rows = [entry for entry in entries if entry.parsed]
         self._own = self._held
+        self._former_ids: set[str] | None = None
         self._inherited = set(map(base_id, saved.inherited))
         for message in work.session.all_messages():
             if message.body and message.host_id:
@@ -73,14 +75,14 @@ class BlockReader:
         write = summary_writer(work, text_of(payload.get("summary")), topic, None)
         kept_text = None if overlap == len(claims) else self._saved.kept_texts.get(host_id)
         children = (self.known.get(child) for child in ids_in(payload, "directBlockIds"))
-        return Block(
+        return build.imported(
+            session,
+            covers,
             id=block_id,
             tier=tier if type(tier) is int and 1 <= tier <= TOP_TIER else 1,
             summary=None if payload.get("retired") else write(block_id),
             topic=work.keep_text(topic),
             anchor=self._anchor(host_id, entries, hides=hides),
-            covers=covers,
-            spared=uncovered_inside(session, covers) if hides else (),
             children=tuple(c.id for c in children if c and c.host_id != host_id),
             hides=hides,
             host_id=host_id,
@@ -100,10 +102,10 @@ class BlockReader:
         self._taken.add(block_id)
         return block_id
 
-    def _anchor(self, host_id: str, entries: list[SourceMessage], *, hides: bool) -> int:
+    def _anchor(self, host_id: str, entries: list[SourceMessage], *, hides: bool) -> Place:
         """At its first message. One that hides none stands where its host last showed it."""
         if not hides:
-            place = 0
+            place = NO_PLACE
             for message in self._saved.messages:
                 if message.id == SUMMARY_ROW + host_id:
                     return place
@@ -113,21 +115,21 @@ class BlockReader:
             entries = [entry for entry in entries if base_id(entry.id) not in self._own]
             if any(base_id(entry.id) in self._held for entry in entries):
                 return self._last_place_before(entries)
-        return min((entry.place for entry in entries), key=self._work.session.order.rank, default=0)
+        return min(
+            (entry.place for entry in entries), key=self._work.session.order.rank, default=NO_PLACE
+        )
 
-    def _last_place_before(self, theirs: list[SourceMessage]) -> int:
+    def _last_place_before(self, theirs: list[SourceMessage]) -> Place:
         """Where this conversation stood when another began. bili issues refs in time order."""
-        messages = self._work.session.index.messages([entry.place for entry in theirs])
+        messages = self._work.session.first_messages_at(entry.place for entry in theirs)
         first_ref = min(message.ref for message in messages)
         earlier = [s for s in self._rows if s.ref < first_ref and base_id(s.id) in self._own]
-        return earlier[-1].place if earlier else 0
+        return earlier[-1].place if earlier else NO_PLACE
 
     def _fits_older_ids(self, claims: list[str]) -> bool:
         """Whether it covers this session's messages under ids that they have since lost."""
+        if self._former_ids is None:
+            current = set(map(without_copy_number, self._held))
+            self._former_ids = ids_under_any_scheme(self._saved.messages) - current
         bases = (without_copy_number(base_id(claim)) for claim in claims)
         return any(base in self._former_ids for base in bases)
-
-    @cached_property
-    def _former_ids(self) -> set[str]:
-        current = set(map(without_copy_number, self._held))
-        return ids_under_any_scheme(self._saved.messages) - current

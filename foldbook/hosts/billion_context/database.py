@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from foldbook.domain.errors import InvalidInput
-from foldbook.formats import files
+from foldbook.formats import jsonl
 from foldbook.formats.dialects.base import Json, object_at, text_of
 from foldbook.hosts.billion_context.saved import SUMMARY_ROW, SavedMessage, SavedSession
 from foldbook.hosts.sources import identifier, moment
@@ -205,4 +205,4 @@ def _plain(value: object) -> object:
 
 def _object(data: object) -> Json:
     data = data.encode() if isinstance(data, str) else data
-    return object_at(files.document(data)) if isinstance(data, bytes) and data else {}
+    return object_at(jsonl.document(data)) if isinstance(data, bytes) and data else {}

@@ -7,22 +7,20 @@ from functools import partial
 
 from foldbook.app.commands import sweep
 from foldbook.app.commands.foreign_summaries import hide_summary_copies
-from foldbook.app.commands.start import configure
+from foldbook.domain import imports
 from foldbook.domain.blocks import orphans
 from foldbook.domain.errors import InvalidInput
-from foldbook.domain.events import BlockDeactivated, MessagesPinned
-from foldbook.domain.messages import Placement, record
+from foldbook.domain.ids import NO_PLACE
+from foldbook.domain.messages import Placement
 from foldbook.domain.positions import runs
 from foldbook.domain.refs import spell
+from foldbook.domain.settings import configure
 from foldbook.formats.dialects.base import Json, object_at, text_of
 from foldbook.formats.message import name
-from foldbook.hosts import mirroring
 from foldbook.hosts.billion_context.blocks import BlockReader
 from foldbook.hosts.billion_context.match import SourceMessage, match
 from foldbook.hosts.billion_context.saved import EXCLUSIONS, SOURCE, SavedSession
-from foldbook.hosts.sources import begin, identifier, moment
-from foldbook.projections.indexes import sweeps
-from foldbook.store import log
+from foldbook.hosts.sources import begin, identifier, moment, move
 from foldbook.store.unit_of_work import UnitOfWork
 
 
@@ -67,7 +65,7 @@ class _Importer:
             work.at = self._start
             lineage = {"parent": saved.parent, "fork_point": saved.fork_point}
             origin = {"source": SOURCE, "dialect": SOURCE, "source_saved": saved.saved}
-            configure(work, **profile, **lineage, **origin)
+            work.run(configure(work.session, **profile, **lineage, **origin))
         self._plan_messages()
         self._plan_blocks()
         self._plan_retirements()
@@ -82,9 +80,9 @@ class _Importer:
         self._read_blocks_again()
         self._follow_exclusions()
         work.at = self._end
-        configure(work, **profile)
+        work.run(configure(work.session, **profile))
         if work.new_events:
-            configure(work, source_saved=saved.saved)
+            work.run(configure(work.session, source_saved=saved.saved))
 
     def _plan_messages(self) -> None:
         # A bare ref has no time of its own, but is older than what follows or covers it.
@@ -111,23 +109,23 @@ class _Importer:
                 work.keep_message(entry.parsed)
             later = bisect_right(self._recorded, index)
             before = (
-                self._entries[self._recorded[later]].place if later < len(self._recorded) else 0
+                self._entries[self._recorded[later]].place
+                if later < len(self._recorded)
+                else NO_PLACE
             )
             placements.append(Placement(entry.facts, before, ref=entry.ref))
-        messages = work.run(record(work.session, placements))
+        messages = work.run(imports.add(work.session, placements))
         for index, entry, message in zip(indexes, entries, messages, strict=True):
             entry.place = message.place
             insort(self._recorded, index)
         self._pin(entries)
-        if inserted := runs.of(message.place for message in messages if message.before):
-            mirroring.settle_local_blocks(work, arrived=inserted)
         hide_summary_copies(work, messages)
 
     def _pin(self, entries: list[SourceMessage]) -> None:
         protected = runs.of(entry.place for entry in entries if entry.protected)
         if pins := runs.difference(protected, self._told.pins):
             self._told.pins = runs.union(self._told.pins, pins)
-            self._work.emit(MessagesPinned(places=pins))
+            self._work.run(imports.pin(pins))
 
     def _plan_blocks(self) -> None:
         time = self._start
@@ -154,7 +152,7 @@ class _Importer:
             self._blocks.known[host_id] = self._told.blocks[block.id] = block
             for child in block.children:
                 self._told.blocks.pop(child, None)
-            mirroring.commit(self._work, block)
+            self._work.run(imports.commit(session, block))
 
     def _plan_retirements(self) -> None:
         batches: dict[int, list[SourceMessage]] = defaultdict(list)
@@ -166,13 +164,13 @@ class _Importer:
         self._agenda += [(at, partial(self._retire, batch)) for at, batch in batches.items()]
 
     def _retire(self, entries: list[SourceMessage]) -> None:
-        mirroring.move(self._work, runs.of(entry.place for entry in entries), (), "removed")
+        move(self._work, runs.of(entry.place for entry in entries), (), "removed")
 
     def _follow_departures(self) -> None:
         """Messages that have come back to the source, or have vanished from it."""
         work, saved, told = self._work, self._saved, self._told
         rows = [entry for entry in self._entries if entry.parsed]
-        old = ((1, told.last_number),) if told.last_number else ()
+        old = runs.span(1, told.last_number)
         live = runs.intersection(runs.of(s.place for s in rows if not s.retired_at), old)
         missing = work.session.messages_at(
             runs.difference(told.live, runs.of(s.place for s in rows))
@@ -190,28 +188,28 @@ class _Importer:
                 or (rank(message.place) > oldest and message.place not in covered)
             ]
         gone = runs.of(message.place for message in missing)
-        mirroring.move(work, gone, runs.difference(live, told.live), "removed")
+        move(work, gone, runs.difference(live, told.live), "removed")
 
     def _follow_block_states(self) -> None:
         work, told = self._work, self._told
-        ever_swept = work.session.excluded.keys() | sweeps.history(work.opened.db, told.id)
+        ever_swept = work.session.ever_swept
         for host_id, block in self._blocks.known.items():
             # bili deletes a block once it is excluded, and an unsweep must still find it.
             if host_id not in self._payloads and block.id in ever_swept:
                 continue
             active = host_id in self._payloads and self._payloads[host_id].get("active", True)
             if active and block.id not in told.blocks:
-                mirroring.reactivate(work, block)
-            elif not active and block.id in told.blocks and block.id in work.session.blocks:
-                work.emit(BlockDeactivated(block_id=block.id, cause="source"))
+                work.run(imports.switch_on(work.session, block))
+            elif not active and block.id in told.blocks:
+                work.run(imports.switch_off(work.session, block, "source"))
 
     def _follow_exclusions(self) -> None:
         work, session = self._work, self._work.session
         excluded = object_at(self._saved.metadata, EXCLUSIONS)
-        history = sweeps.history(work.opened.db, session.id)
+        last_sweeps = session.index.last_sweeps()
         for host_id, block in self._blocks.known.items():
-            swept, version = history.get(block.id, (False, 0))
-            if version and log.event_at(work.opened.db, session.id, version).actor != work.actor:
+            swept, version = block.id in session.excluded, last_sweeps.get(block.id)
+            if version and not work.opened.storage.log.event_at(session.id, version).is_imported:
                 continue  # somebody has decided this here
             if host_id in excluded and not swept:
                 entry = object_at(excluded, host_id)

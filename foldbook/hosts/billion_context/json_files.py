@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeGuard
 
 from foldbook.domain.errors import InvalidInput
-from foldbook.formats import files
+from foldbook.formats import files, jsonl
 from foldbook.formats.dialects.base import Json, object_at, objects_in, text_of
 from foldbook.hosts.billion_context.saved import SavedMessage, SavedSession
 from foldbook.hosts.sources import identifier, moment
@@ -26,7 +26,7 @@ def load(path: Path) -> Any:
     if framed and start[len(_ZSTD) :] not in (b"\1\0", b"\1\1"):
         raise InvalidInput("its BILIZSTD1 frame has an unknown version or mode")
     with files.opened(path, files.MAX_DOCUMENT_BYTES, len(start) if framed else 0) as stream:
-        return files.document(files.read_whole(stream))
+        return jsonl.document(files.read_whole(stream))
 
 
 def recognises(value: Any) -> TypeGuard[Json]:

@@ -1,18 +1,18 @@
-"""Lines a saved session's messages up against the ledger's, and gives the new ones their refs."""
+"""Matches a saved session's messages with the ledger's, and gives the new ones their refs."""
 
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from itertools import count
 
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.values import MessageFacts
+from foldbook.domain.ids import NO_PLACE, NO_REF, Place, Ref
+from foldbook.domain.values import Message, MessageFacts
 from foldbook.formats import dialects
 from foldbook.formats.fingerprint import fingerprint
 from foldbook.formats.message import ParsedMessage, read_at
-from foldbook.hosts.billion_context.saved import SOURCE, SUMMARY_ROW, SavedSession
+from foldbook.hosts.billion_context.saved import SOURCE, SUMMARY_ROW, SavedMessage, SavedSession
 
 # A protected message has no ref in bili. It gets one above any that bili could issue later.
 _SPARE_REFS = 10_000_000
@@ -27,17 +27,18 @@ class SourceMessage:
     parsed: ParsedMessage | None
     at: int | None = None
     retired_at: int | None = None
-    ref: int = 0
-    place: int = 0  # once it is in the ledger
+    ref: Ref = NO_REF
+    place: Place = NO_PLACE  # once it is in the ledger
     protected: bool = False
+    facts: MessageFacts = field(init=False)
 
-    @cached_property
-    def facts(self) -> MessageFacts:
+    def __post_init__(self) -> None:
         if self.parsed is None:
-            return MessageFacts("unknown", 0, "", None, host_id=self.id)
-        message = self.parsed.body.value()
-        words = fingerprint({key: message.get(key) for key in _IDENTITY})
-        return self.parsed.facts._replace(fingerprint=words, host_id=self.id)
+            self.facts = MessageFacts("unknown", 0, "", None, host_id=self.id)
+        else:
+            message = self.parsed.body.value()
+            identity = fingerprint({key: message.get(key) for key in _IDENTITY})
+            self.facts = self.parsed.facts._replace(fingerprint=identity, host_id=self.id)
 
 
 def match(session: SessionAggregate, saved: SavedSession) -> list[SourceMessage]:
@@ -46,53 +47,71 @@ def match(session: SessionAggregate, saved: SavedSession) -> list[SourceMessage]
     rows = [message for message in saved.messages if not message.id.startswith(SUMMARY_ROW)]
     entries = [
         SourceMessage(
-            row.id, read_at(f"message {row.id}", row.body, dialect), row.at, row.retired_at
+            row.id,
+            read_at(f"message {row.id}", row.body, dialect),
+            row.at,
+            row.retired_at,
+            protected=saved.refs.get(row.id) == "BLOCKED",
         )
         for row in rows
     ]
     known = session.all_messages()
     stored = [message for message in known if message.body]
-    places = dict(zip(_numbered((m.host_id, m.fingerprint) for m in stored), stored, strict=True))
-    for entry, key in zip(
-        entries, _numbered((s.id, s.facts.fingerprint) for s in entries), strict=True
-    ):
-        entry.protected = saved.refs.get(entry.id) == "BLOCKED"
-        if key in places:
-            entry.place, entry.ref = places[key].place, places[key].ref
-
+    _find_in_ledger(entries, stored)
     taken = {message.ref for message in stored}
-    # Rows can share an id, and so a ref. The latest live one has the best claim to it.
-    claims = sorted(zip(entries, rows, strict=True), key=lambda pair: pair[0].retired_at is None)
-    for wish in (lambda row: saved.refs.get(row.id), lambda row: row.ref):
-        for entry, row in reversed(claims):
-            if not entry.ref and (ref := ref_number(wish(row))) and ref not in taken:
-                entry.ref = ref
-                taken.add(ref)
+    _give_source_refs(entries, rows, saved, taken)
+    bare = _bare_refs(entries, known, saved, taken)
+    in_order = _merged(entries, sorted(bare, key=lambda entry: entry.ref or _SPARE_REFS))
+    spare_refs = count(max(_SPARE_REFS, session.last_ref + 1))
+    for entry in in_order:
+        entry.ref = entry.ref or Ref(next(spare_refs))
+    return in_order
 
-    # What the source has let go of, an earlier import may have kept.
+
+def ref_number(spelled: str | None) -> Ref:
+    found = re.fullmatch(r"m([0-9]{1,7})", spelled or "")
+    return Ref(int(found[1])) if found else NO_REF
+
+
+def _find_in_ledger(entries: list[SourceMessage], stored: list[Message]) -> None:
+    """Rows can be equal, so the second such row is the second such message."""
+    by_key = dict(zip(_numbered((m.host_id, m.fingerprint) for m in stored), stored, strict=True))
+    keys = _numbered((entry.id, entry.facts.fingerprint) for entry in entries)
+    for entry, key in zip(entries, keys, strict=True):
+        if message := by_key.get(key):
+            entry.place, entry.ref = message.place, message.ref
+
+
+def _give_source_refs(
+    entries: list[SourceMessage], rows: list[SavedMessage], saved: SavedSession, taken: set[Ref]
+) -> None:
+    """Rows can share an id, and so a ref. The latest live one gets it."""
+    pairs = sorted(zip(entries, rows, strict=True), key=lambda pair: pair[0].retired_at is None)
+    from_the_map = [(entry, saved.refs.get(row.id)) for entry, row in reversed(pairs)]
+    from_the_row = [(entry, row.ref) for entry, row in reversed(pairs)]
+    for entry, spelled in from_the_map + from_the_row:
+        if not entry.ref and (ref := ref_number(spelled)) and ref not in taken:
+            entry.ref = ref
+            taken.add(ref)
+
+
+def _bare_refs(
+    entries: list[SourceMessage], known: list[Message], saved: SavedSession, taken: set[Ref]
+) -> list[SourceMessage]:
+    """Refs whose message the source has let go of. An earlier import may have kept it."""
     present = {entry.id for entry in entries}
     earlier = {message.host_id: message for message in known}
     bare = []
     for raw_id, spelled in saved.refs.items():
-        if raw_id not in present and not raw_id.startswith(SUMMARY_ROW):
-            old, ref = earlier.get(raw_id), ref_number(spelled)
-            free = 0 if ref in taken else ref
-            bare.append(
-                SourceMessage(
-                    raw_id, None, ref=old.ref if old else free, place=old.place if old else 0
-                )
-            )
-            taken.add(ref)
-    lined = _merged(entries, sorted(bare, key=lambda entry: entry.ref or _SPARE_REFS))
-    spare = count(max(_SPARE_REFS, session.last_ref + 1))
-    for entry in lined:
-        entry.ref = entry.ref or next(spare)
-    return lined
-
-
-def ref_number(spelled: str | None) -> int:
-    match = re.fullmatch(r"m([0-9]{1,7})", spelled or "")
-    return int(match[1]) if match else 0
+        if raw_id in present or raw_id.startswith(SUMMARY_ROW):
+            continue
+        ref = ref_number(spelled)
+        if message := earlier.get(raw_id):
+            bare.append(SourceMessage(raw_id, None, ref=message.ref, place=message.place))
+        else:
+            bare.append(SourceMessage(raw_id, None, ref=NO_REF if ref in taken else ref))
+        taken.add(ref)
+    return bare
 
 
 def _merged(entries: list[SourceMessage], bare: list[SourceMessage]) -> list[SourceMessage]:

@@ -11,13 +11,10 @@ from foldbook.app.arguments import to_datetime
 from foldbook.app.results import ExclusionChange, Problem, WriteBackReport
 from foldbook.domain.errors import InvalidInput, LedgerError, Refused, StorageError, UnknownSession
 from foldbook.domain.events import OrphansExcluded
-from foldbook.formats import files
+from foldbook.formats import jsonl
 from foldbook.formats.dialects.base import Json, object_at
 from foldbook.hosts.billion_context import database
 from foldbook.hosts.billion_context.saved import EXCLUSIONS, SOURCE
-from foldbook.hosts.sources import actor_of
-from foldbook.projections.indexes import sweeps
-from foldbook.store import log
 from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
 
@@ -64,7 +61,7 @@ def write_back(repository: Repository, path: Path, *, fix: bool) -> WriteBackRep
 
 def _database_at(path: Path, repository: Repository) -> Path:
     file = path / "index.db" if path.is_dir() else path
-    if file.is_file() and file.suffix != ".json" and not repository.db.owns(file):
+    if file.is_file() and file.suffix != ".json" and not repository.storage.owns(file):
         return file
     if not path.exists():
         raise InvalidInput(f"there is no file or folder {path}.")
@@ -74,12 +71,12 @@ def _database_at(path: Path, repository: Repository) -> Path:
 def _decisions(opened: OpenSession) -> list[_Decision]:
     """What people have decided here. What an import brought, its source already knows."""
     session = opened.session
-    history = sweeps.history(opened.db, session.id) if session.profile.source == SOURCE else {}
+    last_sweeps = session.index.last_sweeps() if session.profile.source == SOURCE else {}
     decisions = []
-    for block_id, (_, version) in history.items():
-        stamped = log.event_at(opened.db, session.id, version)
+    for block_id, version in last_sweeps.items():
+        stamped = opened.storage.log.event_at(session.id, version)
         host_id = session.record_of(block_id).block.host_id
-        if not host_id or stamped.actor == actor_of(SOURCE):
+        if not host_id or stamped.is_imported:
             continue
         entry = None
         if isinstance(stamped.event, OrphansExcluded):
@@ -96,7 +93,7 @@ def _refuse_if_running(path: Path) -> None:
             continue
         pid = None
         with suppress(InvalidInput, OSError):
-            pid = object_at(files.document(lock.read_bytes())).get("pid")
+            pid = object_at(jsonl.document(lock.read_bytes())).get("pid")
         if type(pid) is not int or not 0 < pid < 2**31 or _may_be_alive(pid):
             raise Refused(f"bili holds {path}, as {lock.name} says (process {pid}). Stop it first.")
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from foldbook.formats import files
+from foldbook.formats import files, jsonl
 from foldbook.formats.dialects.base import Json
 from foldbook.hosts.claude_code.parser import Parser, Records
 from foldbook.hosts.sources import ImportLog, Source, identifier
@@ -56,7 +56,7 @@ def _session_id(notes: ImportLog, first: str) -> str:
         return stem
     last = first
     with files.opened(notes.path) as stream:
-        for _, line in files.lines(stream):
+        for _, line in jsonl.lines(stream):
             if match := _SESSION_ID.search(line, 0, 1024) or _SESSION_ID.search(line[-1024:]):
                 last = match[1]
             if last == stem:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from itertools import dropwhile, takewhile
 
+from foldbook.domain.ids import NO_PLACE, Place
 from foldbook.domain.positions import runs
 from foldbook.formats.dialects.base import Json, object_at, objects_in
 from foldbook.hosts.branches import Branches, Node
@@ -46,7 +47,7 @@ class Parser:
         self._previous = self._tree.root
         self._replies: dict[str, Node] = {}
         self._callers: dict[str | None, Node] = {}
-        self._results: dict[str | None, int] = {}
+        self._results: dict[str | None, Place] = {}
         self._open: _Reply | None = None
         self._boundary: tuple[Node, Json] | None = None
         self._titles: dict[str, str] = {}
@@ -165,7 +166,7 @@ class Parser:
         content = record["message"]["content"]
         # It belongs with its call, ahead of whatever has been said since.
         since = takewhile(lambda node: node.depth > caller.depth, self._tree.tip.upwards())
-        before = min((place for node in since for place in node.places), default=0)
+        before = min((place for node in since for place in node.places), default=NO_PLACE)
         message = {"role": "user", "content": content}
         if place := self._writer.say(message, identifier(record["uuid"]), before):
             caller.places.append(place)

@@ -14,7 +14,7 @@ from psycopg.rows import dict_row
 
 from foldbook.domain.errors import StorageError
 from foldbook.store import forking
-from foldbook.store.database import ConnectionLost, Unwritable
+from foldbook.store.errors import ConnectionLost, Unwritable
 from foldbook.store.pool import Pool
 from foldbook.store.postgres.url import Url
 

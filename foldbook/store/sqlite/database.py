@@ -11,7 +11,8 @@ from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteCursor, SQLiteDa
 from foldbook.domain.errors import IncompatibleLedger, LedgerError, StorageError
 from foldbook.projections.tables import Row
 from foldbook.store import forking
-from foldbook.store.database import CorruptPage, Current, Database, Unwritable
+from foldbook.store.database import Current, Database
+from foldbook.store.errors import CorruptPage, Unwritable
 from foldbook.store.pool import Pool
 from foldbook.store.sqlite import fork_safety, wal
 from foldbook.store.sqlite.connection import Connection, error_code, is_write_refused

@@ -17,18 +17,29 @@ import select
 import threading
 import time
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from weakref import WeakSet
 
 from foldbook.domain.errors import StorageError
 from foldbook.store.pool import Pool
+from foldbook.store.sqlite.files import FileIds
 
-if TYPE_CHECKING:
-    from foldbook.store.sqlite.connection import Connection
+
+class OpenConnection(Protocol):
+    files: FileIds
+    has_changes: bool
+
+    @property
+    def closed(self) -> bool: ...
+
+    def close(self) -> None: ...
+
+    def abandon(self) -> None: ...
+
 
 _PATIENCE_SECONDS = 60.0
 
-open_connections: set["Connection"] = set()  # each adds and removes itself
+open_connections: set[OpenConnection] = set()  # each adds and removes itself
 
 _forking = threading.RLock()  # held throughout a fork, and to add to the two sets below
 _thread_locks: "WeakSet[threading.RLock]" = WeakSet()

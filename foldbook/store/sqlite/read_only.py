@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 
 from foldbook.domain.errors import StorageError
 from foldbook.store import forking
-from foldbook.store.database import ConnectionLost, Unwritable
+from foldbook.store.errors import ConnectionLost, Unwritable
 from foldbook.store.pool import Pool
 from foldbook.store.sqlite.connection import Connection, is_write_refused
 from foldbook.store.sqlite.files import LedgerFiles, Stamp, stamp

@@ -285,12 +285,6 @@ def test_an_error_survives_pickling(session):
     assert (str(copied), copied.reason) == (str(raised.value), "unknown")
 
 
-def test_all_that_is_public_is_exported():
-    classes = {name for name, value in vars(foldbook).items() if isinstance(value, type)}
-
-    assert classes == set(foldbook.__all__)
-
-
 def test_a_resent_summary_brings_back_the_part_of_its_block_that_had_left(session):
     session.sync(chat(4))
     session.fold("m1", "m2", "Summary.")
@@ -410,7 +404,7 @@ def test_a_changing_system_prompt_and_a_sliding_window_leave_a_small_working_set
     for turn in range(300):
         session.sync([SYSTEM | {"content": f"It is {turn}."}, *chat(turn + 5)[-5:]])
 
-    state = ledger._repository.slot("s").opened.session
+    state = ledger._repository.cache_entry("s").opened.session
     assert len(state.live) + len(state.insertions) + len(state.current_message_at) < 10
 
 

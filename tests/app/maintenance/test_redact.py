@@ -345,7 +345,7 @@ def test_a_failure_to_clear_the_files_is_a_warning_on_a_committed_change(
         raise StorageError("a reader keeps the old pages.")
 
     session.append([user(SECRET), user("private")])
-    monkeypatch.setattr(ledger._db, "reclaim", fail)
+    monkeypatch.setattr(ledger._storage.db, "reclaim", fail)
 
     reports = [
         ledger.redact(SECRET, fix=True),

@@ -1,0 +1,41 @@
+"""A message as text for people."""
+
+import json
+from contextlib import suppress
+
+from foldbook.formats.body import Body
+from foldbook.formats.dialects.base import Dialect, Json
+
+_TITLE_LENGTH = 80
+
+
+def plain_text(message: Json, dialect: Dialect) -> str:
+    """A message as a person reads it, and as search sees it."""
+    lines = []
+    for kind, text, _, tool in dialect.parts(message):
+        if kind == "call":
+            lines.append(f"{tool}({_unescaped(text)})")
+        elif kind == "reasoning":
+            lines.append(f"(thinking) {text}".rstrip())
+        elif kind != "opaque" and text:
+            lines.append(text)
+    return "\n".join(lines)
+
+
+def opening(text: str, length: int) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text[: 20 * length].split())
+    return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
+def title_in(body: Body, dialect: Dialect) -> str:
+    """A title is some text, or the message that a session is known by."""
+    value = body.value()
+    return opening(plain_text(value, dialect), _TITLE_LENGTH) if type(value) is dict else str(value)
+
+
+def _unescaped(arguments: str) -> str:
+    if "\\u" in arguments:
+        with suppress(ValueError, RecursionError):
+            return json.dumps(json.loads(arguments), ensure_ascii=False)
+    return arguments

@@ -1,0 +1,88 @@
+"""What is known of the ledger's sessions without opening any of them."""
+
+from collections import Counter
+from contextlib import suppress
+
+from foldbook import projections
+from foldbook.domain.errors import DamagedSession
+from foldbook.projections import catalogue
+from foldbook.projections.catalogue import Listing
+from foldbook.projections.indexes import block_index, sweeps
+from foldbook.store.database import Database
+from foldbook.store.errors import CorruptPage
+
+# Hops along the primary key from one session to the next, where GROUP BY would read every event.
+_LAST_VERSIONS = (
+    "WITH RECURSIVE ids (id) AS (SELECT min(originator_id) FROM stored_events UNION ALL "
+    "SELECT (SELECT min(originator_id) FROM stored_events WHERE originator_id > id) "
+    "FROM ids WHERE id IS NOT NULL) "
+    "SELECT id, (SELECT max(originator_version) FROM stored_events WHERE originator_id = id) "
+    "FROM ids"
+)
+
+
+class Directory:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def ids(self) -> list[str]:
+        """Every session that has events or a catalogue row, so that no kind of damage hides one."""
+        return sorted(self._last_versions())
+
+    def exists(self, session_id: str) -> bool:
+        db = self._db
+        with db.reading():
+            return bool(self.listings(session_id) or db.events.select_events(session_id, limit=1))
+
+    def listings(self, session_id: str | None = None) -> list[Listing]:
+        return catalogue.listings(self._db, session_id)
+
+    def in_doubt(self) -> list[str]:
+        """Those that may not open: the quarantined, and any whose catalogue row is not current."""
+        with self._db.reading():
+            listed = {row.session: row.version for row in self.listings()}
+            behind = {name for name, v in self._last_versions().items() if listed.get(name) != v}
+            return sorted(behind | self.quarantined())
+
+    def with_suspect_blocks(self) -> set[str]:
+        return sweeps.sessions_with_suspects(self._db)
+
+    def authors_of(self, summary_fingerprint: str) -> list[str]:
+        return block_index.authors_of(self._db, summary_fingerprint)
+
+    def disk_use(self) -> Counter[str]:
+        """Bytes of events, snapshots and bodies. A shared body counts where it was first stored."""
+        totals: Counter[str] = Counter()
+        for owner, column, table in (
+            ("originator_id", "state", "stored_events"),
+            ("originator_id", "state", "snapshots"),
+            ("session", "data", "packs"),
+        ):
+            sql = f"SELECT {owner}, coalesce(sum(length({column})), 0) FROM {table} GROUP BY 1"
+            with suppress(CorruptPage):  # the list of sessions is what a rescue starts from
+                totals.update(dict(self._db.rows(sql)))
+        return totals
+
+    def quarantined(self) -> set[str]:
+        return {session_id for (session_id,) in self._db.rows("SELECT session FROM quarantine")}
+
+    def quarantine(self, session_id: str, damage: DamagedSession | None) -> None:
+        """Keeps a damaged session from being served, or with None lets it be served again."""
+        self._db.rows("DELETE FROM quarantine WHERE session = ?", [session_id])
+        if damage:
+            row = [session_id, damage.version, damage.problem]
+            self._db.rows("INSERT INTO quarantine VALUES (?, ?, ?)", row)
+
+    def delete(self, session_id: str) -> None:
+        """Deletes a session's events and all that is derived from them, but not its bodies."""
+        self._db.rows("DELETE FROM stored_events WHERE originator_id = ?", [session_id])
+        self.quarantine(session_id, None)
+        for table in projections.tables():
+            self._db.rows(table.clear, [session_id])
+
+    def _last_versions(self) -> dict[str, int | None]:
+        with self._db.reading():
+            found = dict.fromkeys(row.session for row in self.listings())
+            with suppress(CorruptPage):
+                found.update(self._db.rows(_LAST_VERSIONS))
+        return {name: version for name, version in found.items() if type(name) is str}

@@ -1,0 +1,75 @@
+"""The live view: the messages and summaries that the model is sent, at one version."""
+
+from typing import NamedTuple
+
+from foldbook.domain import events
+from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.events import Event, Stamped
+from foldbook.domain.state import State
+from foldbook.domain.values import Item, Message
+from foldbook.projections.exclusions import ExclusionFilter
+from foldbook.projections.indexes import block_index, snapshots
+from foldbook.projections.tables import Projection, Rows
+
+
+class LiveView(NamedTuple):
+    items: tuple[Item, ...]
+    tokens: int
+    blank_blocks: tuple[str, ...]  # they hide messages, but their source kept no summary to show
+
+    @classmethod
+    def of(cls, session: SessionAggregate) -> "LiveView":
+        exclusions = ExclusionFilter.of(session)
+        blocks = exclusions.kept_blocks(session.blocks.values())
+        laid_out = session.items(exclusions.kept_places(session.live), blocks)
+        items = tuple([item for item in laid_out if item.body])
+        blank_blocks = tuple(block.id for block in blocks if not block.summary)
+        return cls(items, sum([item.tokens for item in items]), blank_blocks)
+
+    def with_more(self, messages: list[Message]) -> "LiveView":
+        tokens = self.tokens + sum([message.tokens for message in messages])
+        return LiveView(self.items + tuple(messages), tokens, self.blank_blocks)
+
+
+class LiveViewCache:
+    """Follows a session's events, so that an ordinary turn need not lay the view out again."""
+
+    def __init__(self) -> None:
+        self.last: LiveView | None = None
+        self._appended: list[Message] = []  # since `last`
+
+    def apply(self, event: Event) -> None:
+        if self.last is None:
+            return
+        messages = appended_by(event)
+        if messages is None:
+            self.last, self._appended = None, []
+        else:
+            self._appended += messages
+
+    def current(self, session: SessionAggregate) -> LiveView:
+        if self.last is None:
+            self.last = LiveView.of(session)
+        elif self._appended:
+            self.last, self._appended = self.last.with_more(self._appended), []
+        return self.last
+
+
+def appended_by(event: Event) -> list[Message] | None:
+    """What an event adds to the end of the view, or None if it may change the view otherwise."""
+    if isinstance(event, events.SessionDescribed):
+        return []
+    if not isinstance(event, events.MessagesRecorded):
+        return None
+    if any(message.before or message.replaces for message in event.messages):
+        return None
+    return [message for message in event.messages if message.body]
+
+
+def _project(rows: Rows, state: State, stamped: Stamped) -> None:
+    block_index.project(rows, state, stamped)
+    snapshots.project(rows, state, stamped)
+
+
+_TABLES = (snapshots.SNAPSHOTS, block_index.BLOCKS, block_index.BLOCK_STATES)
+PROJECTION = Projection("live-view", 2, _TABLES, _project)
