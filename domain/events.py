@@ -10,6 +10,8 @@ from foldbook.domain.positions.runs import Runs
 from foldbook.domain.stored_lists import stored_as_lists
 from foldbook.domain.values import (
     Block,
+    CacheMarker,
+    Checkpoint,
     Erasure,
     Finding,
     InactiveCause,
@@ -60,6 +62,8 @@ class SessionForked(BaseEvent):
 class MessagesRecorded(BaseEvent):
     topic: ClassVar[str] = "messages.recorded.v1"
     messages: Annotated[tuple[Message, ...], stored_as_lists(Message)]
+    # After a sync: every marker of that history. They replace those of all messages so far.
+    cache_markers: tuple[CacheMarker, ...] | None = Field(None, alias="markers")
 
     def bodies(self) -> Iterator[tuple[Owner, Digest | None]]:
         return ((owner_of(message), message.body) for message in self.messages)
@@ -148,6 +152,14 @@ class ContentErased(BaseEvent):
     erasures: dict[Owner, Erasure]
 
 
+class ThinkingChecked(BaseEvent):
+    """The view has changed ahead of signed thinking, or has changed back."""
+
+    topic: ClassVar[str] = "thinking.checked.v1"
+    stale: Runs  # all the places whose signed thinking the view now leaves out
+    given_up: Checkpoint | None = None
+
+
 # Every kind of event. mypy finds each `match` that does not yet handle one that is added here.
 Event = (
     SessionStarted
@@ -166,6 +178,7 @@ Event = (
     | OrphansRestored
     | BodiesRedacted
     | ContentErased
+    | ThinkingChecked
 )
 
 EVENT_TYPES: dict[str, type[Event]] = {kind.topic: kind for kind in get_args(Event)}

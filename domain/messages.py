@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from foldbook.domain import ref_reuse, refs
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.blocks.exchanges import around
+from foldbook.domain.blocks.exchanges import around, call_answered_by
 from foldbook.domain.blocks.lifecycle import Change, detach_loose_blocks, settle
 from foldbook.domain.errors import InvalidInput
 from foldbook.domain.events import Decision, MessagesRecorded, MessagesRetired
 from foldbook.domain.ids import NO_PLACE, NO_REF, Number, Place, Ref
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
-from foldbook.domain.values import Block, Message, MessageFacts, RetireCause
+from foldbook.domain.values import Block, CacheMarker, Message, MessageFacts, RetireCause
 
 # Looking up one message reads the event that recorded it, so events stay small.
 MESSAGES_PER_EVENT = 256
@@ -28,33 +28,59 @@ class Placement(NamedTuple):
     ref: Ref = NO_REF  # an import brings its own
 
 
-def record(session: SessionAggregate, placements: Sequence[Placement]) -> Decision[list[Message]]:
+def record(
+    session: SessionAggregate,
+    placements: Sequence[Placement],
+    cache_markers: tuple[CacheMarker, ...] | None = None,
+) -> Decision[list[Message]]:
     issued = iter(ref_reuse.issue(session, sum([not placement.ref for placement in placements])))
+    numbered = enumerate(placements, session.last_number + 1)
     messages = [
         Message(Number(number), ref or next(issued), before, replaces, *facts)
-        for number, (facts, before, replaces, ref) in enumerate(placements, session.last_number + 1)
+        for number, (facts, before, replaces, ref) in numbered
     ]
     for start in range(0, len(messages), MESSAGES_PER_EVENT):
-        yield MessagesRecorded(messages=tuple(messages[start : start + MESSAGES_PER_EVENT]))
+        batch = tuple(messages[start : start + MESSAGES_PER_EVENT])
+        is_last = start + MESSAGES_PER_EVENT >= len(messages)
+        yield MessagesRecorded(messages=batch, cache_markers=cache_markers if is_last else None)
     return messages
 
 
 def append(session: SessionAggregate, incoming: Sequence[MessageFacts]) -> Decision[list[Message]]:
     messages = yield from record(session, [Placement(facts) for facts in incoming])
-    if answered := late_answers(session, messages):
-        yield from settle(session, Change(answered=answered))
+    if needed := folded_calls(session, messages):
+        yield from settle(session, Change(needed=needed))
     return messages
 
 
-def late_answers(session: SessionAggregate, messages: Sequence[Message]) -> frozenset[str]:
-    """Calls that were folded away unanswered, and that `messages` now answer."""
-    waiting = {call for block in session.blocks.values() for call in block.open_calls}
-    if not waiting:
-        return frozenset()
-    visible = {
-        c for item in session.shown_items if isinstance(item, Message) for c, _ in item.calls
-    }
-    return frozenset(call for m in messages for call in m.answers if call in waiting) - visible
+def folded_calls(session: SessionAggregate, arrived: Sequence[Message]) -> Runs:
+    """The places of the calls that are under a block, and that messages in view now answer."""
+    if not session.blocks:
+        return ()
+    made = {call for message in arrived for call, _ in message.calls}
+    places = []
+    for message in arrived:
+        for answer in message.answers:
+            if answer in made or session.covering_block(message.place):
+                continue
+            caller = _caller(session, answer, message.place)
+            if caller and session.covering_block(caller.place):
+                places.append(caller.place)
+    return runs.of(places)
+
+
+def _caller(session: SessionAggregate, answer: str, before: Place) -> Message | None:
+    """Looks back a few messages at first, since a call is nearly always close to its result."""
+    high, step = session.order.rank(before), 4
+    while high > 1:
+        low = max(0, high - step - 1)
+        for message in reversed(
+            session.messages_at(session.order.arrange(session.live, low, high))
+        ):
+            if message.calls and call_answered_by(answer, [call for call, _ in message.calls]):
+                return message
+        high, step = low + 1, 4 * step
+    return None
 
 
 def retirement(session: SessionAggregate, places: Runs, cause: RetireCause) -> MessagesRetired:
@@ -101,7 +127,7 @@ def whole_exchanges(session: SessionAggregate, names: Sequence[str]) -> Runs:
         if session.is_live(message):
             nearby = _live_neighbours(session, message.place)
             index = nearby.index(message)
-            (exchange,) = around(nearby, index, index)
+            (exchange,) = around(session, nearby, index, index)
             places += (member.place for member in nearby[exchange.start : exchange.stop])
     return runs.of(places)
 

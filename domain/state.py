@@ -19,7 +19,18 @@ from foldbook.domain.positions import runs
 from foldbook.domain.positions.order import Insertion
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.timing import Timing
-from foldbook.domain.values import Block, Erasure, Message, Profile, Secret, block_number
+from foldbook.domain.values import (
+    Block,
+    CacheMarker,
+    Checkpoint,
+    Erasure,
+    Message,
+    Profile,
+    Secret,
+    block_number,
+)
+
+_CHECKPOINTS_KEPT = 8
 
 
 @dataclass(slots=True)
@@ -41,6 +52,13 @@ class State:
     # Blocks
     blocks: dict[str, Block] = field(default_factory=dict)  # the active ones, swept or not
     excluded: dict[str, Runs] = field(default_factory=dict)  # swept, with copies of their summaries
+
+    # How the view differs from the messages as they were recorded
+    cache_markers: tuple[CacheMarker, ...] | None = None  # those of the last synced history
+    markers_upto: Number = NO_NUMBER  # messages after this one were appended, and keep their own
+    stale_thinking: Runs = ()
+    ever_stale: Runs = ()  # a host may hold any of these without its thinking
+    checkpoints: tuple[Checkpoint, ...] = ()
 
     # What stands in for text that is gone
     redactions: dict[Digest, Digest] = field(default_factory=dict)
@@ -64,6 +82,8 @@ def evolve(state: State, event: events.Event) -> None:  # noqa: C901  # one case
     match event:
         case events.MessagesRecorded():
             _record(state, event.messages)
+            if event.cache_markers is not None:
+                state.cache_markers, state.markers_upto = event.cache_markers, state.last_number
         case events.MessagesRetired():
             _set_live(state, runs.difference(state.live, event.places))
         case events.MessagesRestored():
@@ -96,6 +116,11 @@ def evolve(state: State, event: events.Event) -> None:  # noqa: C901  # one case
             state.erasures = state.erasures | event.erasures
         case events.SessionStarted() | events.SessionDescribed():
             state.profile = event.profile
+        case events.ThinkingChecked():
+            state.stale_thinking = event.stale
+            state.ever_stale = runs.union(state.ever_stale, event.stale)
+            if event.given_up:
+                state.checkpoints = (*state.checkpoints, event.given_up)[-_CHECKPOINTS_KEPT:]
         case events.SessionForked():
             lineage = {"parent": event.parent, "fork_point": event.fork_point}
             state.profile = state.profile.model_copy(update=lineage)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from foldbook.domain.events import BodiesRedacted, ContentErased, Stamped
+from foldbook.domain.events import BodiesRedacted, ContentErased, Stamped, ThinkingChecked
 
 
 @dataclass(slots=True)
@@ -24,8 +24,8 @@ class Timing:
         if self.last is not None and stamped.at < self.last:
             self.in_order = False
         self.last = stamped.at
-        if isinstance(stamped.event, BodiesRedacted | ContentErased):
-            return  # erasing a secret is no sign that anybody still uses the session
+        if isinstance(stamped.event, BodiesRedacted | ContentErased | ThinkingChecked):
+            return  # erasing a secret, and what follows from it, is no sign of use
         if stamped.is_imported:
             self.last_imported = stamped.at
         else:

@@ -23,6 +23,7 @@ _NotUndoable = (
     | events.OrphansRestored
     | events.BodiesRedacted
     | events.ContentErased
+    | events.ThinkingChecked
 )
 
 

@@ -4,12 +4,27 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from foldbook.domain.ids import Digest, Number, Owner, Place, Ref, Version
+from foldbook.domain.ids import NO_PLACE, Digest, Number, Owner, Place, Ref, Version
 from foldbook.domain.positions.runs import Runs, RunsOf, intersection
 
-# How a message is tied to its neighbours. A "piece" is part of a reply that spans several
-# messages; a "result" or "failure" holds nothing but tool output.
-Kind = Literal["", "reasoning", "piece", "result", "failure"]
+# How a message is tied to its neighbours.
+Kind = Literal[
+    "",
+    "reasoning",  # thinking alone, which belongs to the reply after it
+    "piece",  # part of a reply that may span several messages
+    "reference",  # names an item that the provider keeps, which could be a call or a result
+    "result",  # nothing but tool output
+    "failure",  # the same, with an error flag
+]
+
+# What else a fold has to know of a message.
+Trait = Literal[
+    "",
+    "state",  # it sets something up for all later turns, so it is never folded
+    "compaction",  # state too, and the provider ignores what stands before it
+    "running",  # it starts or reports on a call that goes on beside the conversation
+    "passing",  # a system message that the next user message ends, so it may be folded
+]
 
 RetireCause = Literal["edited", "rewound", "removed", "truncated", "compacted", "manual"]
 
@@ -53,8 +68,11 @@ class MessageFacts(NamedTuple):
     body: Digest | None
     kind: Kind = ""
     calls: tuple[tuple[str, str], ...] = ()  # each call's id and tool
-    answers: tuple[str, ...] = ()  # the ids of the calls that it has results for
+    answers: tuple[str, ...] = ()  # the ids of the calls that it answers, or belongs to
     host_id: str | None = None  # the id that its host gave it
+    leaves_open: tuple[str, ...] = ()  # those of `answers` for which more is to come
+    trait: Trait = ""
+    thinking_tokens: int = 0  # the part of `tokens` that is signed thinking
 
 
 class Message(NamedTuple):
@@ -75,6 +93,9 @@ class Message(NamedTuple):
     calls: tuple[tuple[str, str], ...]
     answers: tuple[str, ...]
     host_id: str | None
+    leaves_open: tuple[str, ...] = ()
+    trait: Trait = ""
+    thinking_tokens: int = 0
 
     @property
     def place(self) -> Place:
@@ -102,7 +123,7 @@ class Block(Value):
     covers: Runs = ()  # places, those of its children included
     spared: Runs = ()  # places inside its range that it leaves in the view
     children: tuple[str, ...] = ()
-    open_calls: tuple[str, ...] = ()  # covered calls that had no result
+    open_calls: tuple[str, ...] = ()  # covered calls that had no result, for the audit
     written_at: int = 0  # the last message number then, in a session that reissues refs
     origin: str | None = None  # the session that wrote it; None for imports
     adopted: bool = False  # brought in from `origin`, rather than written here or inherited
@@ -158,7 +179,31 @@ class Profile(Value):
     gaps_seen: bool = False  # its source has shown gaps, of which it may later lose the signs
     protected_tools: tuple[str, ...] = ()
     ref_capacity: int | None = None
-    cache_hints: int = 4  # how many cache markers a view may carry
+    cache_hints: int = 4  # how many of the markers that came with its messages a view may carry
+    keep_stale_thinking: bool = False
+    thinking_was_checked: bool = False  # format 1 kept no account of stale thinking
+
+    @property
+    def is_for_anthropic(self) -> bool:
+        """That API binds thinking to its prefix, and limits where a system message may stand."""
+        return self.dialect == "anthropic"
+
+
+class CacheMarker(Value):
+    """Where a host's last history had a cache marker."""
+
+    place: Place = NO_PLACE
+    path: tuple[int, ...]  # which block of that message has it
+    field: str
+    setting: str  # its value, as JSON
+
+
+class Checkpoint(Value):
+    """A view that was given up. If it ever returns, its thinking is valid again."""
+
+    length: int
+    digest: Digest
+    stale: Runs  # the places whose thinking was stale in it already
 
 
 class Finding(Value):

@@ -109,6 +109,7 @@ class Ledger:
         protected_tools: Iterable[str] | None = None,
         ref_capacity: int | None = None,
         parent: str | None = None,
+        keep_stale_thinking: bool | None = None,
     ) -> Session:
         """Opens a session, or starts it. Settings that are left out stay as they are."""
         context = self._context(checked_id(session_id))
@@ -119,6 +120,7 @@ class Ledger:
             protected_tools=protected_tools,
             ref_capacity=ref_capacity,
             parent=parent,
+            keep_stale_thinking=keep_stale_thinking,
         )
         return Session(context, dialects.named(profile.dialect))
 

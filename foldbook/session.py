@@ -142,9 +142,10 @@ class Session:
     ) -> View:
         """Folds the oldest ranges, and then blocks, until the view fits in `tokens`.
 
-        `summarize` gets the messages of each range, and no lock is held while it runs. The last
-        `spare` entries are folded only if nothing else helps. Protected messages and the very
-        last exchange never are, so the view that comes back can still be too large.
+        `summarize` gets the messages of each range, and no lock is held while it runs. Once it has
+        to fold, it leaves headroom for later turns. The last `spare` entries are folded only if
+        nothing else helps. The person's newest request, protected messages and the very last
+        exchange never are, so the view that comes back can still be too large.
         """
         check_count("a budget of tokens", tokens)
         check_count("spare", spare)

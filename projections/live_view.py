@@ -1,10 +1,13 @@
 """The live view: the messages and summaries that the model is sent, at one version."""
 
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from foldbook.domain import events
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.events import Event, Stamped
+from foldbook.domain.positions import runs
+from foldbook.domain.positions.runs import Runs
 from foldbook.domain.state import State
 from foldbook.domain.values import Item, Message
 from foldbook.projections.exclusions import ExclusionFilter
@@ -16,6 +19,7 @@ class LiveView(NamedTuple):
     items: tuple[Item, ...]
     tokens: int
     blank_blocks: tuple[str, ...]  # they hide messages, but their source kept no summary to show
+    stale_thinking: Runs  # the places whose messages are sent without their signed thinking
 
     @classmethod
     def of(cls, session: SessionAggregate) -> "LiveView":
@@ -23,12 +27,15 @@ class LiveView(NamedTuple):
         blocks = exclusions.kept_blocks(session.blocks.values())
         laid_out = session.items(exclusions.kept_places(session.live), blocks)
         items = tuple([item for item in laid_out if item.body])
+        stale = () if session.profile.keep_stale_thinking else session.stale_thinking
+        if stale:
+            items = tuple(_without_stale_thinking(items, stale))
         blank_blocks = tuple(block.id for block in blocks if not block.summary)
-        return cls(items, sum([item.tokens for item in items]), blank_blocks)
+        return cls(items, sum([item.tokens for item in items]), blank_blocks, stale)
 
     def with_more(self, messages: list[Message]) -> "LiveView":
         tokens = self.tokens + sum([message.tokens for message in messages])
-        return LiveView(self.items + tuple(messages), tokens, self.blank_blocks)
+        return LiveView(self.items + tuple(messages), tokens, *self[2:])
 
 
 class LiveViewCache:
@@ -57,13 +64,19 @@ class LiveViewCache:
 
 def appended_by(event: Event) -> list[Message] | None:
     """What an event adds to the end of the view, or None if it may change the view otherwise."""
-    if isinstance(event, events.SessionDescribed):
-        return []
     if not isinstance(event, events.MessagesRecorded):
         return None
     if any(message.before or message.replaces for message in event.messages):
         return None
     return [message for message in event.messages if message.body]
+
+
+def _without_stale_thinking(items: Iterable[Item], stale: Runs) -> Iterator[Item]:
+    for item in items:
+        if not isinstance(item, Message) or not runs.contains(stale, item.place):
+            yield item
+        elif item.kind != "reasoning":  # the API refuses a message that has nothing left
+            yield item._replace(tokens=item.tokens - item.thinking_tokens)
 
 
 def _project(rows: Rows, state: State, stamped: Stamped) -> None:

@@ -19,7 +19,8 @@ from foldbook.domain.events import EVENT_TYPES
 ROOT = Path(__file__).parents[1]
 PURE_LIBRARIES = {
     *("bisect", "collections", "dataclasses", "functools", "hashlib", "itertools", "math"),
-    *("operator", "re", "sys", "types", "typing", "zlib", "pydantic", "pydantic_core", "zstandard"),
+    *("base64", "operator", "re", "sys", "types", "typing", "zlib"),
+    *("pydantic", "pydantic_core", "zstandard"),
 }
 
 

@@ -14,7 +14,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 from foldbook import Ledger
-from tests.support.talk import exchange, pairing_fault
+from tests.support import api_rules
+from tests.support.talk import assistant, exchange, user
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -35,7 +36,8 @@ def decide(request, diligent):
 class Model(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if fault := pairing_fault(request["messages"]):
+        dialect = "anthropic" if self.path.endswith("/messages") else "openai-chat"
+        if fault := api_rules.fault(dialect, request["messages"]):
             return self.respond(400, {"error": {"type": "invalid_request_error", "message": fault}})
         text, ends = decide(request, self.server.diligent)
         arguments = (
@@ -45,9 +47,10 @@ class Model(BaseHTTPRequestHandler):
         )
         call_id = f"call_{len(self.server.sizes)}"
         self.server.sizes.append(len(json.dumps(request["messages"])) if "tools" in request else 0)
-        if self.path.endswith("/messages"):
+        if dialect == "anthropic":
+            thinking = api_rules.signed_thinking(request["messages"])
             calls = [{"type": "tool_use", "id": call_id, "name": "compress", "input": arguments}]
-            content = [{"type": "text", "text": text}, *calls * bool(ends)]
+            content = [thinking, {"type": "text", "text": text}, *calls * bool(ends)]
             return self.respond(200, {"type": "message", "role": "assistant", "content": content})
         function = {"name": "compress", "arguments": json.dumps(arguments)}
         calls = (
@@ -78,11 +81,19 @@ def server():
         running.shutdown()
 
 
-def test_the_model_rejects_a_result_without_its_call(server):
-    body = json.dumps({"messages": exchange("openai-chat", "c1")[1:]}).encode()
+@pytest.mark.parametrize(
+    ("path", "messages"),
+    [
+        ("/chat/completions", exchange("openai-chat", "c1")[1:]),
+        ("/messages", [user("new"), assistant([api_rules.signed_thinking([user("old")])])]),
+    ],
+    ids=["a result without its call", "thinking behind another prefix"],
+)
+def test_the_model_rejects(server, path, messages):
+    body = json.dumps({"messages": messages}).encode()
 
     with pytest.raises(HTTPError, match="400"):
-        build_opener(ProxyHandler({})).open(Request(server.url, body))
+        build_opener(ProxyHandler({})).open(Request(server.url + path, body))
 
 
 @pytest.mark.parametrize("diligent", [True, False], ids=["the model folds", "fold_to folds"])

@@ -8,7 +8,7 @@ from foldbook.domain.blocks.folds import WriteSummary
 from foldbook.domain.errors import Refused
 from foldbook.domain.events import BlockCommitted, Decision
 from foldbook.domain.ids import NO_PLACE
-from foldbook.domain.values import SYSTEM_ROLES, Block, Message, place_of
+from foldbook.domain.values import SYSTEM_ROLES, Block, Item, Message, place_of
 
 
 def adopt(
@@ -21,7 +21,7 @@ def adopt(
         raise Refused(f"{theirs.id} is not a summary from another session.")
     covered = origin.messages_at(theirs.covers)
     ids = theirs.source_message_ids or list(map(orphans.identify, covered))
-    prompts = list(takewhile(lambda item: item.role in SYSTEM_ROLES, session.shown_items))
+    prompts = list(takewhile(_comes_first, session.shown_items))
     anchor = place_of(prompts[-1]) if prompts else NO_PLACE
     block = build.adopted(session, origin.id, write(build.next_block_id(session)), anchor, ids)
     yield BlockCommitted(block=block)
@@ -35,3 +35,9 @@ def adopt_copy(
     if not orphans.is_own_summary(session, message.fingerprint):  # a fork shares its parent's
         summary = write(build.next_block_id(session))
         yield BlockCommitted(block=build.copy(session, author, summary, message.place))
+
+
+def _comes_first(item: Item) -> bool:
+    if isinstance(item, Block):
+        return False
+    return item.role in SYSTEM_ROLES or (item.trait == "compaction" and not item.calls)

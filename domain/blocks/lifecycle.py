@@ -6,7 +6,7 @@ from typing import NamedTuple
 from foldbook.domain import ref_reuse
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.build import uncovered_inside
-from foldbook.domain.blocks.exchanges import is_protected
+from foldbook.domain.blocks.exchanges import exchanges, is_protected
 from foldbook.domain.errors import Refused
 from foldbook.domain.events import BlockDeactivated, BlockReactivated, Decision
 from foldbook.domain.ids import Version
@@ -22,7 +22,7 @@ class Change(NamedTuple):
     taken_back: Runs = ()  # edited, rewound or removed, so a summary of it is now wrong
     truncated: Runs = ()  # dropped for lack of room, so a summary of it is still right
     arrived: Runs = ()  # inserted or restored, and so possibly inside a block
-    answered: frozenset[str] = frozenset()  # folded calls whose results are now in view
+    needed: Runs = ()  # folded calls that have got a result, and so must be in view again
 
 
 _NO_CHANGE = Change()
@@ -113,7 +113,7 @@ def _spoiled_by(session: SessionAggregate, block: Block, change: Change) -> Inac
     if has_shrunk and not runs.intersection(block.covers, session.live):
         return "detached"
     inserted = _inserted_inside(session, block) if change.arrived else ()
-    is_answered = not change.answered.isdisjoint(block.open_calls)
+    is_answered = runs.intersection(block.covers, change.needed)
     if taken_back or runs.intersection(inserted, change.arrived) or is_answered:
         return "edited"
     return None
@@ -162,7 +162,7 @@ def _why_it_cannot_return(
     may_lack_messages = child.is_from_a_source and not taken_back
     if not runs.intersection(child.covers, session.live) and not may_lack_messages:
         return "detached"
-    is_answered = not change.answered.isdisjoint(child.open_calls)
+    is_answered = runs.intersection(child.covers, change.needed)
     return "edited" if taken_back or _inserted_inside(session, child) or is_answered else None
 
 
@@ -190,7 +190,7 @@ def _obstacle(session: SessionAggregate, block: Block, *, whole: bool) -> str | 
         or _something_in_its_range(session, block)
         or _reissued_ref(session, block)
         or _protected_message(session, block)
-        or _result_in_view(session, block)
+        or _parted_exchange(session, block)
     )
 
 
@@ -226,11 +226,18 @@ def _protected_message(session: SessionAggregate, block: Block) -> str | None:
     return None
 
 
-def _result_in_view(session: SessionAggregate, block: Block) -> str | None:
-    if block.open_calls:
-        for item in session.shown_items:
-            if isinstance(item, Message) and not set(item.answers).isdisjoint(block.open_calls):
-                return f"{name_of(item)} answers a call that it would hide"
+def _parted_exchange(session: SessionAggregate, block: Block) -> str | None:
+    """A result may have come since the block was made, for a call that it would hide."""
+    if block.is_from_a_source or _is_loose(block):
+        return None
+    # Its children may be in view, so lay the conversation out with nothing of it folded.
+    others = [other for other in session.shown_blocks if not block.overlaps(other)]
+    items = session.items(session.live, others)
+    for exchange in exchanges(session, items):
+        members = [m for m in items[exchange.start : exchange.stop] if isinstance(m, Message)]
+        outside = [m for m in members if not runs.contains(block.covers, m.place)]
+        if len(outside) < len(members) and any(message.answers for message in outside):
+            return f"it would part {name_of(outside[-1])} from the exchange that it belongs to"
     return None
 
 

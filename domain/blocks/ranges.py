@@ -1,5 +1,6 @@
 """Resolves the two ends of a range into what a fold may take from the view."""
 
+from collections.abc import Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -29,10 +30,13 @@ def select(session: SessionAggregate, start: str, end: str) -> Selection:
     """The whole exchanges that the range touches, less those that must stay."""
     view = session.shown_items
     first, last = sorted((locate(session, start, view), locate(session, end, view)))
+    touched = around(session, view, first, last)
+    foldable = [exchange for exchange in touched if not _must_stay(session, view, exchange)]
+    taken = set(_after_any_compaction(view, foldable))
     selection = Selection([], [], [], ())
     open_calls: list[str] = []
-    for exchange in around(view, first, last):
-        if _must_stay(session, view, exchange):
+    for exchange in touched:
+        if exchange not in taken:
             selection.left_out.extend(view[exchange.start : exchange.stop])
             continue
         selection.taken.extend(view[exchange.start : exchange.stop])
@@ -41,19 +45,45 @@ def select(session: SessionAggregate, start: str, end: str) -> Selection:
     return selection._replace(open_calls=tuple(open_calls))
 
 
+def _after_any_compaction(view: list[Item], foldable: list[Exchange]) -> list[Exchange]:
+    """A summary stands where its range begins, and the provider ignores all before a compaction."""
+    for position in range(len(foldable) - 1, 0, -1):
+        between = view[foldable[position - 1].stop : foldable[position].start]
+        if any(isinstance(item, Message) and item.trait == "compaction" for item in between):
+            return foldable[position:]
+    return foldable
+
+
+def newest_requests(view: Sequence[Item]) -> list[Item]:
+    """What the person last asked for, and anything that they have added beside a tool's result."""
+    found: list[Item] = []
+    for item in reversed(view):
+        if isinstance(item, Message) and item.role == "user" and not item.kind:
+            if not item.answers:
+                return [*found, item]
+            found = found or [item]
+    return found
+
+
 def foldable(
-    session: SessionAggregate, *, spare: int, with_blocks: bool, max_tokens: float = inf
+    session: SessionAggregate,
+    *,
+    spare: int,
+    with_blocks: bool,
+    max_tokens: float = inf,
+    keep: Sequence[Item] = (),
 ) -> list[list[Item]]:
     """The stretches of the view that can be folded whole, short of its last `spare` entries."""
     view = session.shown_items
     stretches: list[list[Item]] = [[]]
     room = max_tokens
-    for exchange in exchanges(view, 0, len(view)):
+    for exchange in exchanges(session, view):
         if exchange.stop > len(view) - spare:
             break
         items = view[exchange.start : exchange.stop]
         has_block = any(isinstance(item, Block) for item in items)
-        if _must_stay(session, view, exchange) or (has_block and not with_blocks):
+        is_kept = any(item is kept for item in items for kept in keep)
+        if is_kept or _must_stay(session, view, exchange) or (has_block and not with_blocks):
             stretches.append([])
             room = max_tokens
             continue

@@ -1,10 +1,11 @@
 """Compares a host's history with the conversation, and finds the stretches that differ."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.ids import NO_PLACE, Place
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.layout import hidden_by
 from foldbook.domain.positions.order import END
@@ -12,6 +13,9 @@ from foldbook.domain.sync import matching
 from foldbook.domain.sync.alignment import Match
 from foldbook.domain.sync.matching import is_system
 from foldbook.domain.values import Block, Item, Message, MessageFacts, place_of
+
+# Gives the fingerprint that a reply has without its signed thinking.
+WithoutThinking = Callable[[Message], str]
 
 
 class Difference(NamedTuple):
@@ -28,6 +32,7 @@ class Comparison(NamedTuple):
     differences: list[Difference]
     rewritten: list[tuple[Message, int]]  # tool results and system prompts, with their new forms
     related: bool  # the history is of this conversation
+    place_at: Callable[[int], Place]  # for a position of the history that is kept
 
 
 class _Kept(NamedTuple):
@@ -41,17 +46,29 @@ class _Kept(NamedTuple):
 
 def only_grown(session: SessionAggregate, known: int, length: int) -> Comparison:
     """The comparison for a history whose first `known` messages are exactly the conversation."""
-    last_rank = session.order.span(session.live)[1]
+    in_order = session.order.arrange(session.live)
+    last_rank = session.order.rank(in_order[-1][1])
+
+    def place_at(position: int) -> Place:
+        for first, last in in_order:
+            if position <= last - first:
+                return Place(first + position)
+            position -= last - first + 1
+        return NO_PLACE
+
     tail = Difference([], list(range(known, length)), last_rank, END, at_head=False)
-    return Comparison([tail], [], related=True)
+    return Comparison([tail], [], related=True, place_at=place_at)
 
 
 def compare(
-    session: SessionAggregate, incoming: Sequence[MessageFacts], summaries: Mapping[int, Block]
+    session: SessionAggregate,
+    incoming: Sequence[MessageFacts],
+    summaries: Mapping[int, Block],
+    without_thinking: WithoutThinking,
 ) -> Comparison:
     """`summaries` has the history's positions that hold one of the session's own summaries."""
     standing_in = {block.id: block for block in summaries.values() if block.hides}
-    comparison = _compare(session, incoming, summaries, standing_in)
+    comparison = _compare(session, incoming, summaries, standing_in, without_thinking)
     ends = {b.id: _end_of_originals(session, b, incoming, comparison) for b in standing_in.values()}
     doubled = {block_id: end for block_id, end in ends.items() if end is not None}
     if not doubled:
@@ -60,7 +77,7 @@ def compare(
     # summary adds nothing. Further on, somebody is quoting it, and it is an ordinary message.
     covered = hidden_by([standing_in.pop(block_id) for block_id in doubled])
     summaries = {j: block for j, block in summaries.items() if j <= doubled.get(block.id, j)}
-    by_originals = _compare(session, incoming, summaries, standing_in)
+    by_originals = _compare(session, incoming, summaries, standing_in, without_thinking)
     lost = (message for difference in by_originals.differences for message in difference.gone)
     return comparison if any(runs.contains(covered, m.place) for m in lost) else by_originals
 
@@ -70,9 +87,12 @@ def _compare(
     incoming: Sequence[MessageFacts],
     summaries: Mapping[int, Block],
     standing_in: Mapping[str, Block],
+    without_thinking: WithoutThinking,
 ) -> Comparison:
     """`standing_in` has the blocks whose summaries the history has instead of their messages."""
     old = session.items(session.live, standing_in.values())
+    if session.ever_stale:
+        old = _as_the_host_has_them(session, old, incoming, without_thinking)
     # Any other summary says nothing about where the messages are, so it is not compared.
     ignored = {j for j, block in summaries.items() if block.id not in standing_in}
     positions: Sequence[int] = range(len(incoming))
@@ -86,12 +106,46 @@ def _compare(
     kept = list(_with_rewrites(old, incoming, matches))
 
     rewritten = [(old[k.i], positions[k.j]) for k in kept if k.is_rewritten]
+
+    def place_at(position: int) -> Place:
+        j = bisect_left(positions, position)
+        found = (old[k.i + j - k.j] for k in kept if k.j <= j < k.j + k.length)
+        return NO_PLACE if position in ignored else next(map(_first_place, found), NO_PLACE)
+
     shares_talk = not all(all(map(is_system, old[k.i : k.i + k.length])) for k in kept)
     return Comparison(
         list(_differences(session, old, kept, positions, summaries)),
         [(item, position) for item, position in rewritten if isinstance(item, Message)],
         related=shares_talk or bool(summaries) or all(map(is_system, old)),
+        place_at=place_at,
     )
+
+
+def _as_the_host_has_them(
+    session: SessionAggregate,
+    old: list[Item],
+    incoming: Sequence[MessageFacts],
+    without_thinking: WithoutThinking,
+) -> list[Item]:
+    """A host that stores our view has some replies without the thinking that had gone stale."""
+    sent = {session.identity(facts.fingerprint) for facts in incoming}
+
+    def as_held(item: Item) -> Item:
+        if isinstance(item, Block) or item.role != "assistant":
+            return item
+        if session.identity(item.fingerprint) in sent or not _was_stale(session, item):
+            return item
+        return item._replace(fingerprint=without_thinking(item))
+
+    return list(map(as_held, old))
+
+
+def _was_stale(session: SessionAggregate, message: Message) -> bool:
+    return runs.contains(session.ever_stale, message.place)
+
+
+def _first_place(item: Item) -> Place:
+    return item.covers[0][0] if isinstance(item, Block) and item.covers else place_of(item)
 
 
 def _with_rewrites(
@@ -123,6 +177,8 @@ def _differences(
     for i, j, length, _ in stretches:
         between = (item for item in old[done_old:i] if isinstance(item, Message))
         gone = [message for message in between if not runs.contains(copies, message.place)]
+        if all(message.kind == "reasoning" and _was_stale(session, message) for message in gone):
+            gone = []  # nor these, which were nothing but stale thinking
         new = [position for position in positions[done_new:j] if position not in summaries]
         kept = old[i : i + length]
         if gone or new:

@@ -6,16 +6,16 @@
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.lifecycle import Change, detach_loose_blocks, settle
 from foldbook.domain.errors import UnrelatedHistory
 from foldbook.domain.events import Decision, MessagesRestored
 from foldbook.domain.ids import NO_PLACE, Place, Ref
-from foldbook.domain.messages import Placement, late_answers, record, retirement
+from foldbook.domain.messages import Placement, folded_calls, record, retirement
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.order import END
 from foldbook.domain.positions.runs import Runs
@@ -25,15 +25,12 @@ from foldbook.domain.sync.restore import come_back, earlier_form
 from foldbook.domain.values import (
     SYSTEM_ROLES,
     Block,
+    CacheMarker,
     InactiveCause,
     Message,
     MessageFacts,
     RetireCause,
 )
-
-# Called for each position of the history that is to be recorded, with the refs that are leaving:
-# an edited message may still carry the label of the one it replaces. Gives the facts to record.
-Keep = Callable[[int, Collection[Ref]], MessageFacts]
 
 _STRETCHES_TRIED = 2  # a stranger differs right after the system prompt
 
@@ -43,6 +40,7 @@ class Changes:
     recorded: list[Message] = field(default_factory=list)
     retired: list[Message] = field(default_factory=list)
     restored: list[Message] = field(default_factory=list)
+    cache_markers: tuple[CacheMarker, ...] | None = None  # the history's, after a sync
 
 
 class _New(NamedTuple):
@@ -55,65 +53,99 @@ class _New(NamedTuple):
 class _Plan:
     leaving: dict[RetireCause, list[Place]] = field(default_factory=lambda: defaultdict(list))
     retired: list[Message] = field(default_factory=list)  # those, and the ones that are replaced
-    returning: list[Message] = field(default_factory=list)
+    returning: dict[int, Message] = field(default_factory=dict)  # by position in the history
     new: list[_New] = field(default_factory=list)
 
 
+class History(Protocol):
+    """What a host has sent. Anything that takes its text to tell, the rule asks for."""
+
+    @property
+    def facts(self) -> Sequence[MessageFacts]: ...
+
+    @property
+    def summaries(self) -> Mapping[int, Block]:
+        """The positions that hold the session's own summaries."""
+
+    @property
+    def cache_markers(self) -> Sequence[tuple[int, CacheMarker]]:
+        """Each marker, after the position of its message."""
+
+    def keep(self, position: int, leaving: Collection[Ref]) -> MessageFacts:
+        """Is told of each message that is to be recorded, and gives the facts to record.
+
+        An edited message may still carry the label of the one it replaces, which is in `leaving`.
+        """
+
+    def without_thinking(self, message: Message) -> str:
+        """The fingerprint that a recorded reply has without its signed thinking."""
+
+
 def sync(
-    session: SessionAggregate,
-    incoming: Sequence[MessageFacts],
-    keep: Keep,
-    *,
-    summaries: Mapping[int, Block],
-    known: int = 0,
-    replace: bool = False,
+    session: SessionAggregate, history: History, *, known: int = 0, replace: bool = False
 ) -> Decision[Changes]:
     """Records what is new, retires what is gone and restores what has come back.
 
-    `summaries` has the positions that hold the session's own. A caller who knows that the first
-    `known` messages are exactly the conversation can say so, which saves comparing them.
+    A caller who knows that the first `known` messages were the last history can say so, which
+    saves comparing them.
     """
     changes = Changes()
-    if known and session.live and not summaries:
-        comparison = only_grown(session, known, len(incoming))
+    if known and known == session.live_count and not history.summaries:
+        comparison = only_grown(session, known, len(history.facts))
     else:
-        comparison = yield from _compare_after_returns(session, incoming, summaries, changes)
-    plan = _plan(session, comparison, incoming)
-    is_returning = any(message.role not in SYSTEM_ROLES for message in plan.returning)
+        comparison = yield from _compare_after_returns(session, history, changes)
+    plan = _plan(session, comparison, history.facts)
+    is_returning = any(message.role not in SYSTEM_ROLES for message in plan.returning.values())
     if not (comparison.related or is_returning or replace):
         raise UnrelatedHistory(session.id)
 
     taken_back = yield from _retire_and_restore(session, plan, related=comparison.related)
     changes.retired = plan.retired
-    changes.restored += plan.returning
+    changes.restored += plan.returning.values()
+    plan.new.sort()
     leaving_refs = {message.ref for message in plan.retired}
     placements = [
-        Placement(keep(new.position, leaving_refs), new.before, new.replaces)
-        for new in sorted(plan.new)
+        Placement(history.keep(new.position, leaving_refs), new.before, new.replaces)
+        for new in plan.new
     ]
-    changes.recorded = yield from record(session, placements)
+    changes.cache_markers = _placed_markers(session, history, comparison, plan)
+    changes.recorded = yield from record(session, placements, changes.cache_markers)
     yield from _settle_arrivals(session, changes, anything_taken_back=bool(taken_back))
     return changes
 
 
+def _placed_markers(
+    session: SessionAggregate, history: History, comparison: Comparison, plan: _Plan
+) -> tuple[CacheMarker, ...]:
+    """Names each marker's message by its place. A new one's place is its coming number."""
+    if not history.cache_markers:
+        return ()
+    places = {position: message.place for position, message in plan.returning.items()}
+    for number, new in enumerate(plan.new, session.last_number + 1):
+        places[new.position] = new.replaces or Place(number)
+    return tuple(
+        marker.model_copy(update={"place": place})
+        for position, marker in history.cache_markers
+        if (place := places.get(position) or comparison.place_at(position))
+    )
+
+
 def _compare_after_returns(
-    session: SessionAggregate,
-    incoming: Sequence[MessageFacts],
-    summaries: Mapping[int, Block],
-    changes: Changes,
+    session: SessionAggregate, history: History, changes: Changes
 ) -> Decision[Comparison]:
     """Some retired messages have to be restored first, for the comparison to come out right."""
+    incoming, summaries = history.facts, history.summaries
     missing = {index: _missing_under(session, block) for index, block in summaries.items()}
     # A summary whose messages have lost their refs is kept as the ordinary message that it now is.
     summaries = {i: b for i, b in summaries.items() if still_own_refs(session, missing[i])}
     if returned := sorted({message for index in summaries for message in missing[index]}):
         yield _restoration(session, returned)
         changes.restored += returned
-    comparison = compare(session, incoming, summaries)
+    comparison = compare(session, incoming, summaries, history.without_thinking)
     if returned := _return_of_a_stretch(session, comparison, incoming):
         yield _restoration(session, returned)
         changes.restored += returned
-        comparison = compare(session, incoming, summaries)
+        comparison = compare(session, incoming, summaries, history.without_thinking)
     return comparison
 
 
@@ -130,7 +162,7 @@ def _plan(
     for message, position in comparison.rewritten:
         plan.retired.append(message)
         if earlier := earlier_form(session, message.place, incoming[position]):
-            plan.returning.append(earlier)
+            plan.returning[position] = earlier
         else:
             plan.new.append(_New(position, replaces=message.place))
     return plan
@@ -141,7 +173,7 @@ def _retire_and_restore(session: SessionAggregate, plan: _Plan, *, related: bool
     # All are built before any is applied, so that each says where its messages stood at first.
     yield from [retirement(session, runs.of(left), cause) for cause, left in plan.leaving.items()]
     if plan.returning:
-        yield _restoration(session, plan.returning)
+        yield _restoration(session, list(plan.returning.values()))
     gone = runs.of(place for places in plan.leaving.values() for place in places)
     truncated = runs.of(plan.leaving.get("truncated", ()))
     taken_back = runs.difference(gone, truncated)
@@ -223,7 +255,8 @@ def _plan_arrivals(
         before = gone[0].place  # an edit stands where its original did
     else:
         before = order.place_at(min(low + 1, high))
-    plan.returning += leading + trailing
+    plan.returning.update(zip(new, leading, strict=False))
+    plan.returning.update(zip(new[len(new) - len(trailing) :], trailing, strict=True))
     plan.new += [_New(j, before) for j in new[len(leading) : len(new) - len(trailing)]]
 
 
@@ -231,12 +264,12 @@ def _settle_arrivals(
     session: SessionAggregate, changes: Changes, anything_taken_back: bool
 ) -> Decision[None]:
     arrived = [m.place for m in changes.recorded if m.before] + [m.place for m in changes.restored]
-    answered = late_answers(session, changes.recorded + changes.restored)
+    needed = folded_calls(session, changes.recorded + changes.restored)
     may_return: tuple[InactiveCause, ...] = ()
     if changes.restored:
         may_return = ("edited", "detached")
     elif anything_taken_back:  # it may have been the message that was inserted into a block
         may_return = ("edited",)
-    if arrived or answered or may_return:
-        change = Change(arrived=runs.of(arrived), answered=answered)
+    if arrived or needed or may_return:
+        change = Change(arrived=runs.of(arrived), needed=needed)
         yield from settle(session, change, may_return=may_return)

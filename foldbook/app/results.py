@@ -12,7 +12,7 @@ from foldbook.projections.ref_map import Status
 # What an event does, in a word. `replay` selects by it, and each front end gives it a colour.
 EventKind = Literal[
     "start", "configure", "fork", "record", "replace", "retire", "restore", "pin", "unpin",
-    "fold", "deactivate", "reactivate", "sweep", "hide", "unsweep", "redact",
+    "fold", "deactivate", "reactivate", "sweep", "hide", "unsweep", "redact", "thinking",
 ]  # fmt: skip
 
 

@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+from foldbook.app.rendering import Rendering
 from foldbook.domain.refs import name_of
 from foldbook.domain.sync.history import Changes
 from foldbook.domain.values import Block, Item, speaker
 from foldbook.formats.body import Body
-from foldbook.formats.cache_markers import drop_old_hints
 from foldbook.formats.dialects import Dialect, Json
-from foldbook.formats.labels import label_for, strip_label
-from foldbook.formats.summaries import summarised_block
 from foldbook.formats.text import plain_text
 from foldbook.store.open_session import OpenSession
 
@@ -18,15 +16,16 @@ from foldbook.store.open_session import OpenSession
 class Entry:
     """One message of a view: its `ref`, `role`, `tokens`, `text` and `tool_calls`."""
 
-    __slots__ = ("_body", "_dialect", "_item", "ref", "role", "tokens")
+    __slots__ = ("_body", "_dialect", "_is_stale", "_item", "ref", "role", "tokens")
 
-    def __init__(self, item: Item, body: Body, dialect: Dialect) -> None:
+    def __init__(self, item: Item, body: Body, dialect: Dialect, *, is_stale: bool = False) -> None:
         self.ref = name_of(item)
         self.role = item.role
         self.tokens = item.tokens
         self._item = item
         self._body = body
         self._dialect = dialect
+        self._is_stale = is_stale  # it is sent without its signed thinking
 
     @property
     def speaker(self) -> str:
@@ -34,11 +33,18 @@ class Entry:
 
     @property
     def text(self) -> str:
-        return plain_text(self._body.value(), self._dialect)
+        return plain_text(self._message(), self._dialect)
 
     @property
     def tool_calls(self) -> list[str]:
-        return [] if isinstance(self._item, Block) else [call for call, _ in self._item.calls]
+        if isinstance(self._item, Block) or not self._item.calls:
+            return []
+        return [p.call_id for p in self._dialect.parts(self._message()) if p.kind == "call"]
+
+    def _message(self) -> Json:
+        message: Json = self._body.value()
+        bare = self._dialect.without_signed_thinking(message) if self._is_stale else None
+        return bare or message
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Entry) and self._identity() == other._identity()
@@ -67,13 +73,10 @@ class View:
         self.version = session.version
         self.tokens = live_view.tokens
         self.blank_blocks = list(live_view.blank_blocks)
-        self._items = live_view.items
-        self._bodies = content.bodies_of(self._items)
+        self._rendering = Rendering(opened)
         self._system = (
             content.body("system", session.profile.system) if session.profile.system else None
         )
-        self._hints = session.profile.cache_hints
-        self._dialect = content.dialect
         self._labels = labels
         self._changes = changes or Changes()
         # Not functools.cached_property, whose lock a forked child could inherit in a held state.
@@ -84,26 +87,17 @@ class View:
     def messages(self) -> list[Any]:
         """Ready for the model's API, and the caller's own to change."""
         if self._messages is None:
-            self._messages = self._rendered()
+            self._messages = self._rendering.messages(labels=self._labels)
         return self._messages
-
-    def _rendered(self) -> list[Json]:
-        messages: list[Json] = [(body.copy or body.prepare())() for body in self._bodies]
-        if sum([body.hints for body in self._bodies]) > self._hints:
-            drop_old_hints(messages, self._hints)
-        if self._labels:
-            for item, message in zip(self._items, messages, strict=True):
-                if isinstance(item, Block) and summarised_block(plain_text(message, self._dialect)):
-                    continue  # its heading names it
-                strip_label(message, bool)  # one that the model has imitated
-                self._dialect.add_label(message, label_for(name_of(item)))
-        return messages
 
     @property
     def entries(self) -> list[Entry]:
         if self._entries is None:
-            pairs = zip(self._items, self._bodies, strict=True)
-            self._entries = [Entry(item, body, self._dialect) for item, body in pairs]
+            shown = self._rendering
+            self._entries = [
+                Entry(item, body, shown.dialect, is_stale=shown.is_stale(item))
+                for item, body in zip(shown.items, shown.bodies, strict=True)
+            ]
         return self._entries
 
     @property
@@ -124,7 +118,8 @@ class View:
         return list(map(name_of, self._changes.restored))
 
     def __repr__(self) -> str:
-        return f"View(version {self.version}, {len(self._items)} entries, {self.tokens} tokens)"
+        entries = len(self._rendering.items)
+        return f"View(version {self.version}, {entries} entries, {self.tokens} tokens)"
 
 
 def entries_of(opened: OpenSession, items: Sequence[Item]) -> list[Entry]:

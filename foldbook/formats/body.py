@@ -16,6 +16,7 @@ from foldbook.domain.ids import Digest
 MAX_BODY_BYTES = 64 * 2**20
 MAX_NESTING = 200
 DIGEST_LENGTH = 24
+MARKER_FIELDS = ("cache_control", "prompt_cache_breakpoint")
 
 _decode = json.JSONDecoder().raw_decode
 _TEXT = frozenset({str})
@@ -23,12 +24,12 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 
 
 class Body:
-    __slots__ = ("copy", "digest", "hints", "raw")
+    __slots__ = ("copy", "digest", "markers", "raw")
 
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
         self.digest = digest_of(raw)
-        self.hints = 0  # cache markers; known once there is a `copy`
+        self.markers = 0  # cache markers; known once there is a `copy`
         self.copy: Callable[[], Any] | None = None
 
     @classmethod
@@ -45,7 +46,7 @@ class Body:
         if type(value) is dict and _SCALARS.issuperset(map(type, value.values())):
             self.copy = value.copy
         else:
-            self.hints = self.raw.count(b'"cache_control":')
+            self.markers = sum(self.raw.count(b'"%b":' % field.encode()) for field in MARKER_FIELDS)
             self.copy = partial(marshal.loads, marshal.dumps(value))
         return self.copy
 
@@ -101,7 +102,9 @@ def too_deep() -> LimitExceeded:
 
 def _sdk_object(value: object) -> object:
     if isinstance(value, BaseModel):
-        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        # As the SDKs send their own objects: without the fields that they have only parsed out.
+        exclude = getattr(value, "__api_exclude__", None)
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=exclude)
     raise TypeError(f"it holds a {type(value).__name__}")
 
 

@@ -3,18 +3,21 @@
 import re
 from typing import NamedTuple
 
-from foldbook.domain.errors import InvalidInput, LimitExceeded
+from foldbook.domain.errors import InvalidInput
 from foldbook.domain.refs import cited_in
-from foldbook.domain.values import Kind, MessageFacts, Summary
+from foldbook.domain.values import MessageFacts, Summary
 from foldbook.formats import dialects
-from foldbook.formats.body import Body, encoded
-from foldbook.formats.dialects.base import Dialect
+from foldbook.formats.body import Body, digest_of, encoded
+from foldbook.formats.dialects import shapes
+from foldbook.formats.dialects.base import Dialect, Json, Part
 from foldbook.formats.fingerprint import fingerprint
 from foldbook.formats.summaries import summarised_block
 from foldbook.formats.text import plain_text
 from foldbook.formats.tokens import TokenCounter, estimate_tokens
 
-MAX_ID_LENGTH = 1024
+_LONGEST_ID = 1024
+_KEPT_OF_AN_ID = 128
+_TOOL_OUTPUT = ("result", "link", "media", "opaque")
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
@@ -33,34 +36,54 @@ def read(message: object, expected: Dialect) -> ParsedMessage:
     body, value = encoded(message)
     if type(value) is not dict:
         raise InvalidInput(f"it is {type(message).__name__}, where a JSON object belongs")
-    dialect = dialects.recognise(value, expected)
+    is_plain_text = len(value) == 2 and type(value.get("content")) is str and "role" in value
+    dialect = expected
+    if not is_plain_text and (expected is dialects.PLAIN or expected in dialects.WIRE):
+        if (inner := shapes.message_in(value)) is not value:
+            body, value = encoded(inner)
+        shapes.refuse_other_apis(value)
+        dialect = dialects.recognise(value, expected)
     role = dialect.role(value)
     if not role or type(value.get("role", "")) is not str:
         raise InvalidInput('it has no "role"')
     parts = dialect.parts(value)
-    calls, answers = [], []
-    output: Kind | None = "result"  # for as long as it holds nothing but tool output
-    for kind, _, call_id, tool in parts:
-        if kind == "result" or kind == "failure":
-            answers.append(name(call_id))
-            output = output and ("failure" if kind == "failure" else output)
-        elif kind != "media":
-            output = None
-            if kind == "call":
-                calls.append((name(call_id), name(tool)))
-    host_id = value.get("id")
-    facts = MessageFacts(
-        name(role),
-        estimate_tokens(parts),
-        fingerprint(value),
-        body.digest,
-        output if answers and output else dialect.reply_kind(parts) if role == "assistant" else "",
-        tuple(calls),
-        tuple(answers),
-        name(host_id) if host_id and type(host_id) is str else None,
-    )
-    is_text = parts and parts[0].kind == "text" and not calls
+    facts = _facts(value, body, name(role), parts, dialect, is_plain_text=is_plain_text)
+    is_text = parts and parts[0].kind == "text" and not facts.calls
     return ParsedMessage(facts, body, dialect, summarised_block(parts[0].text) if is_text else None)
+
+
+def _facts(
+    message: Json,
+    body: Body,
+    role: str,
+    parts: list[Part],
+    dialect: Dialect,
+    *,
+    is_plain_text: bool,
+) -> MessageFacts:
+    tokens = estimate_tokens(parts)
+    kind = dialect.reply_kind(message, parts) if role == "assistant" else ""
+    if is_plain_text and parts[0].kind == "text":
+        return MessageFacts(role, tokens, fingerprint(message), body.digest, kind)
+    tied = [part for part in parts if part.kind == "result" or part.kind == "link"]
+    if tied and role != "assistant" and all(part.kind in _TOOL_OUTPUT for part in parts):
+        kind = "failure" if any(part.failed for part in tied) else "result"
+    still_open = {part.call_id: part.stays_open for part in tied}  # the last word on each counts
+    host_id = message.get("id")
+    bare = dialect.without_signed_thinking(message) if role == "assistant" else None
+    return MessageFacts(
+        role,
+        tokens,
+        fingerprint(message),
+        body.digest,
+        kind,
+        tuple([(name(part.call_id), name(part.tool)) for part in parts if part.kind == "call"]),
+        tuple([name(part.call_id) for part in tied]),
+        name(host_id) if host_id and type(host_id) is str else None,
+        tuple([name(call_id) for call_id, stays_open in still_open.items() if stays_open]),
+        dialect.trait(message),
+        tokens - estimate_tokens(dialect.parts(bare)) if bare else 0,
+    )
 
 
 def read_at(place: str, message: object, expected: Dialect) -> ParsedMessage:
@@ -72,9 +95,9 @@ def read_at(place: str, message: object, expected: Dialect) -> ParsedMessage:
 
 
 def name(text: str) -> str:
-    """An id from a host, in a form that both databases can store."""
-    if len(text) > MAX_ID_LENGTH:
-        raise LimitExceeded(f"it has an id longer than {MAX_ID_LENGTH} characters")
+    """An id from a host, in a form that both databases can store, and that keeps events small."""
+    if len(text) > _LONGEST_ID:  # some hosts put a signature of thousands of characters in one
+        text = f"{text[:_KEPT_OF_AN_ID]}…{digest_of(text.encode('utf-8', 'surrogatepass'))}"
     return text if text.isprintable() else _UNSTORABLE.sub(lambda m: ascii(m[0])[1:-1], text)
 
 
@@ -84,7 +107,9 @@ def counted(parsed: ParsedMessage, counter: TokenCounter | None) -> MessageFacts
     tokens = counter(parsed.body.value())
     if not isinstance(tokens, int) or not 0 <= tokens < 2**40:
         raise InvalidInput(f"count_tokens gave {tokens!r:.40}, where a number of tokens belongs.")
-    return parsed.facts._replace(tokens=int(tokens))
+    facts = parsed.facts
+    thinking_tokens = tokens * facts.thinking_tokens // facts.tokens  # the same share as estimated
+    return facts._replace(tokens=int(tokens), thinking_tokens=thinking_tokens)
 
 
 def as_summary(parsed: ParsedMessage, counter: TokenCounter | None = None) -> Summary:

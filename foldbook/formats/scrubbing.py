@@ -144,9 +144,8 @@ def blanked(value: Any, dialect: Dialect) -> Any:
         return [blanked(inner, dialect) for inner in value]
     if not isinstance(value, dict):
         return value and MARK
-    if value.get("type") in dialect.media_types:
-        is_input = dialect.name == "openai-responses"
-        return {"type": "input_text" if is_input else "text", "text": MARK}
+    if dialect.treatment(value) == "media" and "id" not in value:  # a block, and not an item
+        return {"type": dialect.text_block, "text": MARK}
     result: Json = {}
     for key, inner in value.items():
         if key in _SHAPE_FIELDS | _PAIRING_FIELDS:

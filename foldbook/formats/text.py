@@ -12,10 +12,10 @@ _TITLE_LENGTH = 80
 def plain_text(message: Json, dialect: Dialect) -> str:
     """A message as a person reads it, and as search sees it."""
     lines = []
-    for kind, text, _, tool in dialect.parts(message):
+    for kind, text, _, tool, *_ in dialect.parts(message):
         if kind == "call":
             lines.append(f"{tool}({_unescaped(text)})")
-        elif kind == "reasoning":
+        elif kind == "thinking":
             lines.append(f"(thinking) {text}".rstrip())
         elif kind != "opaque" and text:
             lines.append(text)

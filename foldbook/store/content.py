@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.errors import DamagedSession
 from foldbook.domain.ids import Digest, Owner
-from foldbook.domain.values import Block, Item, owner_of
+from foldbook.domain.values import Block, Item, Message, owner_of
 from foldbook.formats import dialects
 from foldbook.formats.body import Body
+from foldbook.formats.fingerprint import fingerprint
 from foldbook.formats.text import plain_text, title_in
 from foldbook.store.bodies import BodyStore
 
@@ -20,6 +21,7 @@ class Content:
         self._latest = latest
         self.held: dict[Digest, Body] = {}
         self.held_bytes = 0
+        self._without_thinking: dict[Digest, str | None] = {}
 
     @property
     def dialect(self) -> dialects.Dialect:
@@ -44,6 +46,23 @@ class Content:
         dialect = self.dialect
         return [plain_text(body.value(), dialect) for body in self.bodies_of(items)]
 
+    def without_thinking(self, message: Message) -> str | None:
+        """The fingerprint of a reply without its signed thinking, or None if it has none."""
+        (body,) = self.bodies_of([message])
+        if b"thinking" not in body.raw:
+            return None
+        if body.digest not in self._without_thinking:
+            bare = self.dialect.without_signed_thinking(body.value())
+            self._without_thinking[body.digest] = fingerprint(bare) if bare else None
+        return self._without_thinking[body.digest]
+
+    def any_signed_thinking(self, messages: Sequence[Message]) -> bool:
+        replies = [message for message in messages if message.role == "assistant"]
+        if any(message.thinking_tokens for message in replies):
+            return True
+        self.bodies_of(replies)  # in one query
+        return any(map(self.without_thinking, replies))
+
     def topic_of(self, block: Block) -> str | None:
         return str(self.body(owner_of(block), block.topic).value()) if block.topic else None
 
@@ -65,7 +84,7 @@ class Content:
 
     def keep_only(self, bodies: Iterable[Body]) -> None:
         kept = list(bodies)
-        self.held, self.held_bytes = {}, 0
+        self.held, self.held_bytes, self._without_thinking = {}, 0, {}
         for body in kept:
             self.hold(body)
 

@@ -5,8 +5,9 @@ from zstandard import ZstdError
 
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.events import MessagesRecorded, MessagesRestored, MessagesRetired, Stamped
+from foldbook.domain.ids import Number
 from foldbook.domain.state import State
-from foldbook.domain.values import Message
+from foldbook.domain.values import CacheMarker, Message
 from foldbook.projections.indexes import snapshots
 from foldbook.projections.live_view import LiveView, LiveViewCache
 from foldbook.projections.ref_map import RefMap
@@ -34,6 +35,9 @@ class OpenSession:
         self.head = mapper.NO_HASH  # the hash of its last event
         self.revision = self.head  # stays the same for as long as the conversation does
         self._view = LiveViewCache()
+        # Moving a marker is no change to the session, so a sync that does nothing else leaves no
+        # event. Its markers are kept here until the next one does.
+        self.moved_markers: tuple[tuple[CacheMarker, ...], Number] | None = None
 
     @property
     def live_view(self) -> LiveView:
@@ -43,10 +47,17 @@ class OpenSession:
     def ref_map(self) -> RefMap:
         return RefMap.of(self.session)
 
+    @property
+    def cache_markers(self) -> tuple[tuple[CacheMarker, ...] | None, Number]:
+        """The markers of the last synced history, and the last message that they speak for."""
+        return self.moved_markers or (self.session.cache_markers, self.session.markers_upto)
+
     def apply(self, stamped: Stamped) -> None:
         self.session.apply(stamped)
         self._view.apply(stamped.event)
         self.head = stamped.hash
+        if isinstance(stamped.event, MessagesRecorded) and stamped.event.cache_markers is not None:
+            self.moved_markers = None
         if isinstance(stamped.event, _CHANGES_CONVERSATION):
             self.revision = self.head
 
@@ -75,8 +86,12 @@ class OpenSession:
         if len(held) > limit:
             self.content.keep_only(held[i.body] for i in items if i.body and i.body in held)
         if len(self.index.cached) > limit and not keep_messages:
+            cached = self.index.cached
+            shown = [
+                cached[i.number] for i in items if isinstance(i, Message) and i.number in cached
+            ]
             self.index.cached = {}
-            self.index.remember([item for item in items if isinstance(item, Message)])
+            self.index.remember(shown)
 
     @property
     def size(self) -> int:
@@ -92,4 +107,4 @@ class OpenSession:
         if mapper.hash_of(last_event) == head:
             self.session.restore(state)
             self.head = self.revision = head
-            self._view = LiveViewCache()
+            self._view, self.moved_markers = LiveViewCache(), None

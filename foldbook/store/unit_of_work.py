@@ -6,7 +6,7 @@ from typing import TypeVar
 from eventsourcing.persistence import StoredEvent
 
 from foldbook import projections
-from foldbook.domain import redaction
+from foldbook.domain import redaction, thinking
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.events import Decision, Event, MessagesRecorded, Stamped
 from foldbook.domain.ids import Digest, Version
@@ -40,6 +40,8 @@ class UnitOfWork:
         self._fingerprints: dict[Digest, str] = {}
         self._unwritten_bytes = 0
         self._redacted: list[redactions.Swap] = []
+        self._has_changed = False  # in a session whose thinking is tracked
+        self._prefix: thinking.Prefix | None = None  # the view before its first change
         self._secrets: set[Secret] = set()
         self._listed = opened.session.version
         opened.index.write_pending = self._write_events
@@ -66,6 +68,11 @@ class UnitOfWork:
             return result
 
     def _emit(self, event: Event) -> None:
+        session = self.session
+        if self._prefix is None and thinking.is_tracked(session):
+            if thinking.may_change_the_prefix(session, event):
+                self._prefix = thinking.Prefix.of(session)
+            self._has_changed = True
         stamp = (self.at, self.actor, self.reason, event)
         self._append(mapper.encode(*stamp), *stamp)
         if self.session.erasures and isinstance(event, MessagesRecorded):
@@ -126,10 +133,21 @@ class UnitOfWork:
         if self._redacted:  # the host has sent something that was redacted, so that holds here too
             swaps, self._redacted = self._redacted, []
             self.run(redactions.record(self.session, swaps, self._secrets))
+        if self._has_changed:
+            self._check_thinking()
         if self.session.version != self._listed:
             catalogue.summarise(self._rows, self.session, self.opened.live_view, self.opened.head)
             self._listed = self.session.version
             self._write_events()
+
+    def _check_thinking(self) -> None:
+        """Every command ends with this, so that no way of changing the view can skip it."""
+        session, any_signed = self.session, self.opened.content.any_signed_thinking
+        if not session.profile.thinking_was_checked:
+            self.run(thinking.catch_up(session, any_signed))
+        elif self._prefix:
+            self.run(thinking.check(session, self._prefix, any_signed))
+        self._has_changed, self._prefix = False, None
 
     def _write_bodies(self) -> None:
         if not self._bodies:

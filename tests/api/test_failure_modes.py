@@ -25,6 +25,7 @@ from tests.support.talk import (
     refs,
     states,
     user,
+    without_thinking,
 )
 
 
@@ -58,7 +59,7 @@ def test_f03_repackaging_is_no_edit(session):
 
     after = session.sync([hinted, call, result, assistant([{"type": "text", "text": "seen"}])])
 
-    assert (after.version, after.messages) == (before.version, before.messages)
+    assert (after.version, refs(after), after.retired) == (before.version, refs(before), [])
 
 
 @pytest.mark.parametrize("change", ["word", "role", "error flag"])
@@ -73,7 +74,8 @@ def test_f03_a_changed_word_role_or_error_flag_is_an_edit(session, change):
 
     view = session.sync(history)
 
-    assert (len(view.retired), view.messages, states(session)) == (1, history, {"b1": "edited"})
+    assert (len(view.retired), states(session)) == (1, {"b1": "edited"})
+    assert without_thinking(view.messages) == without_thinking(history)
 
 
 def test_f04_removing_one_twin_leaves_the_others_their_refs(session):

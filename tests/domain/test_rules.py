@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from foldbook.domain import messages, pins, undo
@@ -23,7 +25,14 @@ SWEPT = OrphansExcluded(
 
 def sync(session, words):
     incoming = [facts(letter) for letter in words]
-    return history.sync(session, incoming, lambda index, leaving: incoming[index], summaries={})
+    sent = SimpleNamespace(
+        facts=incoming,
+        summaries={},
+        cache_markers=(),
+        keep=lambda position, leaving: incoming[position],
+        without_thinking=None,
+    )
+    return history.sync(session, sent)
 
 
 def imported(claims, **fields):

@@ -119,12 +119,8 @@ def bomb(path, start, filler, gibibytes):
             lambda path: path.write_text(json.dumps(CLAUDE[0]) + "\n" + "[" * 10**6),
             "line 2 is nested",
         ),
-        (
-            lambda path: write(path, [CLAUDE[0], claude("x" * 2000, "u1", "user")]),
-            "id longer than 1024",
-        ),
     ],
-    ids=["unpacked size", "line", "document", "nesting", "id"],
+    ids=["unpacked size", "line", "document", "nesting"],
 )
 def test_input_past_a_limit_is_refused_in_little_memory_with_nothing_recorded(
     tmp_path, make, cause

@@ -8,7 +8,7 @@ from foldbook.projections.tables import Projection, Table
 from tests.support import bili
 from tests.support.programs import output_of, python
 from tests.support.sql import sql
-from tests.support.story import all_views, tell_everything
+from tests.support.story import all_views, tell_everything, tell_of_thinking
 from tests.support.talk import assistant, chat, exchange, m, refs, user
 
 TABLES = [
@@ -40,8 +40,10 @@ def rows(location):
     return {table: sorted(sql(location, f"SELECT * FROM {table}")) for _, table in TABLES}
 
 
-def test_the_story_has_every_kind_of_event(story):
-    assert {f"{step.event}.v1" for step in story.replay()} == set(EVENT_TYPES)
+def test_the_story_has_every_kind_of_event(stored, story):
+    steps = [*story.replay(), *tell_of_thinking(stored).replay()]
+
+    assert {f"{step.event}.v1" for step in steps} == set(EVENT_TYPES)
 
 
 def test_a_rebuild_gives_the_same_rows_as_the_appends_did(stored, location, story):

@@ -1,4 +1,4 @@
-"""A ledger and an export that release 1.0.0 wrote. They are never written again."""
+"""A ledger and exports that release 1.0.0 wrote. They are never written again."""
 
 import json
 import shutil
@@ -8,8 +8,9 @@ import pytest
 
 from foldbook import Ledger
 from foldbook.projections import catalogue
+from tests.support import api_rules
 from tests.support.story import SECRET, all_views
-from tests.support.talk import user
+from tests.support.talk import DIALECTS, user
 
 FOLDER = Path(__file__).with_name("format-1")
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -43,3 +44,26 @@ def test_the_export_is_read_with_the_same_heads(stored):
     stored.import_paths(FOLDER / "export.jsonl")
 
     assert_as_written(stored)
+
+
+def test_its_views_keep_their_stale_thinking_and_later_ones_do_not(ledger):
+    ledger.import_paths(FOLDER / "shapes.jsonl")
+    session = ledger.session("thinking")
+    folded = session.view()
+
+    later = session.append([user("ask 4")])
+
+    assert "bound to a different conversation" in api_rules.fault("anthropic", folded.messages)
+    assert session.view(at=folded.version).messages == folded.messages
+    assert api_rules.fault("anthropic", later.messages) is None
+    assert later.messages[1] == folded.messages[1]
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_shapes_that_it_did_not_know_are_still_the_same_messages(ledger, dialect):
+    ledger.import_paths(FOLDER / "shapes.jsonl")
+    session = ledger.session(dialect)
+
+    view = session.sync(session.view().messages)
+
+    assert (view.recorded, view.retired) == ([], [])

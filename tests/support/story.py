@@ -1,12 +1,15 @@
 """One session in which every kind of event occurs."""
 
+import json
+
+from tests.support import api_rules
 from tests.support.talk import SYSTEM, assistant, chat, exchange, user
 
 SECRET = "sk-live-4f9a2c"
 
 
 def tell_everything(ledger):
-    """Gives the fork, whose log has every kind of event."""
+    """Gives the fork, whose log has every kind of event but the one about signed thinking."""
     other = ledger.session("other")
     other.append(chat(3, "elsewhere"))
     other.fold("m1", "m3", "A long enough summary of what another conversation was about.")
@@ -31,6 +34,24 @@ def tell_everything(ledger):
     fork = session.fork("story")
     fork.sync([*history[:8], *exchange("openai-chat", "c1", output="cleared")[1:], history[9]])
     return fork
+
+
+def tell_of_thinking(ledger):
+    """Gives a session with signed thinking, some of it stale, and a cache marker."""
+    session = ledger.session("thinker", dialect="anthropic")
+    for turn in range(4):
+        asked = user([{"type": "text", "text": f"ask {turn}", "cache_control": {"ttl": "1h"}}])
+        sent = session.sync([*without_markers(session.view().messages), asked]).messages
+        session.append(
+            [assistant([api_rules.signed_thinking(sent), {"type": "text", "text": "."}])]
+        )
+        if turn == 2:
+            session.fold("m3", "m4", "The second turn.")
+    return session
+
+
+def without_markers(messages):
+    return json.loads(json.dumps(messages).replace(', "cache_control": {"ttl": "1h"}', ""))
 
 
 def all_views(session):

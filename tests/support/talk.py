@@ -86,3 +86,15 @@ def pairing_fault(messages):
         waiting = waiting.difference(results).union(calls)
         reasoning = message.get("type") == "reasoning"
     return "the last calls have no result" if waiting else None
+
+
+def without_thinking(messages):
+    def is_kept(block):
+        return block["type"] != "thinking"
+
+    return [
+        message | {"content": list(filter(is_kept, message["content"]))}
+        if isinstance(message.get("content"), list)
+        else message
+        for message in messages
+    ]

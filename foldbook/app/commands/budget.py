@@ -1,5 +1,6 @@
 """Folding until the view fits a budget, with summaries from the caller."""
 
+import inspect
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -13,12 +14,17 @@ from foldbook.app.results import Range
 from foldbook.app.view import View
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks import ranges
-from foldbook.domain.errors import Refused
+from foldbook.domain.errors import InvalidInput, Refused
 from foldbook.domain.values import Block, Item
 from foldbook.store.open_session import OpenSession
 from foldbook.store.unit_of_work import UnitOfWork
 
 _SMALLEST_RANGE = 32  # tokens; a summary's heading alone takes half of that
+_SHARE_TO_FOLD_TO = 0.6  # of the budget
+_IS_ASYNC = (
+    "`summarize` is an async function, and this fold_to cannot await it. Pass one that returns "
+    "the summary itself, and call fold_to through asyncio.to_thread."
+)
 
 
 class _Attempt(NamedTuple):
@@ -41,11 +47,13 @@ def fold_to(
     spare: int,
     labels: bool,
 ) -> View:
+    if inspect.iscoroutinefunction(summarize):
+        raise InvalidInput(_IS_ASYNC)
     plan = _Plan(tokens, spare)
 
     def next_job(opened: OpenSession) -> _Job | View:
         session = opened.session
-        if opened.live_view.tokens > tokens and (items := plan.next_stretch(session)):
+        if items := plan.next_stretch(session, opened.live_view.tokens):
             messages = [body.value() for body in opened.content.bodies_of(items)]
             return _Job(fold.range_over(items), messages, session.version)
         return View(opened, labels=labels)
@@ -54,10 +62,14 @@ def fold_to(
         folded = fold.fold(work, replace(job.wanted, summary=summary), job.version, context.counter)
         if folded.tokens_saved <= 0:
             raise Refused("the summary is no shorter than its range.")
+        work.finish()
         return work.new_events
 
     while isinstance(job := context.query(next_job), _Job):
-        summary = summarize(job.messages)
+        summary: Any = summarize(job.messages)
+        if inspect.iscoroutine(summary):  # such as from a lambda around an async function
+            summary.close()
+            raise InvalidInput(_IS_ASYNC)
         with suppress(Refused):  # the range has changed meanwhile, or gained nothing
             plan.version += context.command(partial(commit, job, summary))
     return job
@@ -69,21 +81,35 @@ class _Plan:
     def __init__(self, budget: int, spare: int) -> None:
         self.version = 0  # that the session has, if only the planned folds have happened
         self._budget = budget
-        self._spare = spare
+        self._spare = max(1, spare)
         self._stretches: deque[list[Item]] = deque()
+        self._are_recent = False  # those stretches reach into the last `spare` entries
         self._tried: set[_Attempt] = set()
 
-    def next_stretch(self, session: SessionAggregate) -> list[Item] | None:
-        if not self._stretches or session.version != self.version:
+    def next_stretch(self, session: SessionAggregate, tokens: int) -> list[Item] | None:
+        is_over = tokens > self._budget
+        # A fold costs a summary and the prompt cache, so once begun it makes room for many turns.
+        wants_headroom = bool(self._tried) and tokens > _SHARE_TO_FOLD_TO * self._budget
+        if not is_over and not wants_headroom:
+            return None
+        is_outdated = session.version != self.version or (self._are_recent and not is_over)
+        if is_outdated or not self._stretches:
             self.version = session.version
-            for stretches in _passes(session, self._budget, self._spare):
-                self._stretches = deque(filter(self._is_worth_trying, stretches))
-                if self._stretches:
-                    break
-            else:
-                return None
+            self._plan(session, is_over=is_over)
+        if not self._stretches:
+            return None
         self._tried.add(_attempt(self._stretches[0]))
         return self._stretches.popleft()
+
+    def _plan(self, session: SessionAggregate, *, is_over: bool) -> None:
+        self._stretches.clear()
+        for spare, stretches in _passes(session, self._budget, self._spare):
+            self._are_recent = spare < self._spare
+            if self._are_recent and not is_over:
+                return  # headroom is not worth the newest messages
+            self._stretches = deque(filter(self._is_worth_trying, stretches))
+            if self._stretches:
+                return
 
     def _is_worth_trying(self, items: list[Item]) -> bool:
         attempt = _attempt(items)
@@ -95,13 +121,18 @@ def _attempt(items: list[Item]) -> _Attempt:
     return _Attempt(wanted.start, wanted.end, wanted.tokens)
 
 
-def _passes(session: SessionAggregate, budget: int, spare: int) -> Iterator[list[list[Item]]]:
-    """Old messages first, then blocks, and only then the recent ones, short of the very last."""
-    spare = max(1, spare)
+def _passes(
+    session: SessionAggregate, budget: int, spare: int
+) -> Iterator[tuple[int, list[list[Item]]]]:
+    """Old messages first, then blocks, and only then the recent ones, short of the very last.
+
+    Each pass comes with the number of entries that it spares.
+    """
+    foldable = partial(ranges.foldable, session, keep=ranges.newest_requests(session.shown_items))
     while spare:
         # The summariser probably has no larger a context than the view does.
-        yield ranges.foldable(session, spare=spare, with_blocks=False, max_tokens=budget)
-        mixed = ranges.foldable(session, spare=spare, with_blocks=True, max_tokens=budget)
-        yield [items for items in mixed if len(items) > 1 or not isinstance(items[0], Block)]
+        yield spare, foldable(spare=spare, with_blocks=False, max_tokens=budget)
+        mixed = foldable(spare=spare, with_blocks=True, max_tokens=budget)
+        yield spare, [items for items in mixed if len(items) > 1 or not isinstance(items[0], Block)]
         spare //= 2
-    yield [s for s in ranges.foldable(session, spare=1, with_blocks=True) if len(s) > 1]
+    yield 0, [items for items in foldable(spare=1, with_blocks=True) if len(items) > 1]

@@ -32,6 +32,7 @@ class Settings(Value):
     title: str = ""
     protected_tools: Annotated[tuple[str, ...], BeforeValidator(_tool_names)] = ()
     ref_capacity: Annotated[int, Field(ge=1, lt=10**15)] = 0
+    keep_stale_thinking: bool = False
     parent: Annotated[str, AfterValidator(checked_id)] = ""
 
 

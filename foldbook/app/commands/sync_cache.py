@@ -85,7 +85,7 @@ class NewHistory:
             else:
                 parsed = self.parsed(index)
                 value, facts = _with_exact_numbers(parsed.body.value()), parsed.facts
-                marked = parsed if parsed.summary_of or parsed.body.hints else None
+                marked = parsed if parsed.summary_of or parsed.body.markers else None
                 if positions is None:
                     remaining = range(len(cache.facts) - 1, self._shared - 1, -1)
                     positions = {cache.facts[position].body: position for position in remaining}

@@ -15,18 +15,17 @@ from foldbook.domain.settings import configure
 from foldbook.domain.sync.history import Changes
 from foldbook.domain.sync.history import sync as sync_history
 from foldbook.domain.sync.restore import same_message
-from foldbook.domain.values import Block, MessageFacts
+from foldbook.domain.values import Block, Message, MessageFacts
 from foldbook.formats.body import Body
+from foldbook.formats.cache_markers import markers_in
 from foldbook.formats.dialects import PLAIN, Dialect, named
 from foldbook.formats.fingerprint import fingerprint_of
 from foldbook.formats.labels import strip_label
 from foldbook.formats.message import ParsedMessage, read
 from foldbook.formats.summaries import is_copy
 from foldbook.formats.text import plain_text
+from foldbook.formats.tokens import TokenCounter
 from foldbook.store.unit_of_work import UnitOfWork
-
-# The API allows four cache markers, of which the system prompt and the tools often take two.
-_FEWEST_HINTS, _MOST_HINTS = 2, 4
 
 
 class Turns:
@@ -44,7 +43,8 @@ class Turns:
 
         def act(work: UnitOfWork) -> Changes:
             self._agree_on_dialect(work, enumerate(parsed_messages))
-            incoming = [work.keep_message(parsed, self._counter) for parsed in parsed_messages]
+            agreed = (_in_session_dialect(work, parsed) for parsed in parsed_messages)
+            incoming = [work.keep_message(parsed, self._counter) for parsed in agreed]
             recorded = work.run(message_rules.append(work.session, incoming))
             adopt_copies(work, parsed_messages, recorded, self._counter)
             hide_summary_copies(work, recorded)
@@ -107,25 +107,12 @@ class Turns:
         self, work: UnitOfWork, history: NewHistory, cache: SyncCache, known: int, replace: bool
     ) -> Changes:
         self._agree_on_dialect(work, history.parsed_messages.items())
-        kept: list[ParsedMessage] = []
-
-        def keep(index: int, leaving: Collection[Ref]) -> MessageFacts:
-            parsed = _unlabelled(work.session, history.parsed(index), leaving)
-            kept.append(parsed)
-            return work.keep_message(parsed, self._counter)
-
-        marked = cache.marked.items()
-        summaries = _own_summaries(work, cache.marked)
-        rule = sync_history(
-            work.session, cache.facts, keep, summaries=summaries, known=known, replace=replace
-        )
-        changes = work.run(rule)
-        adopt_copies(work, kept, changes.recorded, self._counter)
+        sent = _SentHistory(work, history, cache, self._counter)
+        changes = work.run(sync_history(work.session, sent, known=known, replace=replace))
+        adopt_copies(work, sent.kept, changes.recorded, self._counter)
         hide_summary_copies(work, changes.recorded + changes.restored)
-        if changes.recorded and (hints := sum(parsed.body.hints for _, parsed in marked)):
-            work.run(
-                configure(work.session, cache_hints=min(_MOST_HINTS, max(_FEWEST_HINTS, hints)))
-            )
+        if not changes.recorded:
+            work.opened.moved_markers = (changes.cache_markers or (), work.session.last_number)
         return changes
 
     def _agree_on_dialect(
@@ -144,6 +131,41 @@ class Turns:
             work.run(configure(work.session, dialect=name))
         if stored:
             self.dialect = dialect
+
+
+class _SentHistory:
+    """A history as the sync rule needs it: the domain's History protocol."""
+
+    def __init__(
+        self, work: UnitOfWork, history: NewHistory, cache: SyncCache, counter: TokenCounter | None
+    ) -> None:
+        self.facts = cache.facts
+        self.summaries = _own_summaries(work, cache.marked)
+        self.cache_markers = [
+            (position, marker)
+            for position, parsed in sorted(cache.marked.items())
+            if parsed.body.markers
+            for marker in markers_in(parsed.body.value())
+        ]
+        self.kept: list[ParsedMessage] = []
+        self._work = work
+        self._history = history
+        self._counter = counter
+
+    def keep(self, position: int, leaving: Collection[Ref]) -> MessageFacts:
+        parsed = _unlabelled(self._work.session, self._history.parsed(position), leaving)
+        parsed = _in_session_dialect(self._work, parsed)
+        self.kept.append(parsed)
+        return self._work.keep_message(parsed, self._counter)
+
+    def without_thinking(self, message: Message) -> str:
+        return self._work.opened.content.without_thinking(message) or message.fingerprint
+
+
+def _in_session_dialect(work: UnitOfWork, parsed: ParsedMessage) -> ParsedMessage:
+    """A message may have been read before it was known which dialect the session speaks."""
+    dialect = work.opened.content.dialect
+    return parsed if parsed.dialect is dialect else read(parsed.body.value(), dialect)
 
 
 def _unlabelled(

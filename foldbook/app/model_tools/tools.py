@@ -53,7 +53,7 @@ def call(context: SessionContext, name: str, given: Any, call_id: str = "") -> P
         tool = TOOLS[name]
         text = tool.run(context, arguments.read(tool.arguments, given))
     except (InvalidInput, Refused, UnknownBlock) as error:
-        return Part("failure", f"Nothing was changed: {error}", call_id)
+        return Part("result", f"Nothing was changed: {error}", call_id, failed=True)
     return Part("result", text, call_id)
 
 
@@ -64,7 +64,7 @@ def answer(context: SessionContext, reply: Any, expected: Dialect) -> list[Json]
         (parsed.dialect, part)
         for parsed in replies
         for part in parsed.dialect.parts(parsed.body.value())
-        if part.kind == "call" and part.tool in TOOLS
+        if part.kind == "call" and part.is_plain_call and part.tool in TOOLS
     ]
     results = [call(context, part.tool, part.text, part.call_id) for _, part in calls]
     return calls[0][0].tool_results(results) if calls else []

@@ -39,6 +39,8 @@ def kind_of(event: Event) -> EventKind:  # noqa: C901  # one case for each event
             return "unsweep"
         case events.BodiesRedacted() | events.ContentErased():
             return "redact"
+        case events.ThinkingChecked():
+            return "thinking"
         case events.SessionStarted():
             return "start"
         case events.SessionDescribed():

@@ -74,7 +74,12 @@ def _concerns(event: Event, item: Item, blocks: set[str]) -> bool:  # noqa: C901
             return item.body in event.digests
         case events.ContentErased():
             return owner_of(item) in event.erasures
-        case events.SessionStarted() | events.SessionDescribed() | events.SessionForked():
+        case (
+            events.SessionStarted()
+            | events.SessionDescribed()
+            | events.SessionForked()
+            | events.ThinkingChecked()
+        ):
             return False
         case _:
             assert_never(event)

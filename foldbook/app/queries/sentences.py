@@ -96,6 +96,14 @@ def _plain_sentence(  # noqa: C901  # one case for each event
         case events.ContentErased():
             names = dict.fromkeys(name_of_owner(session, owner) for owner in event.erasures)
             return f"Erased the content of {', '.join(names)}"
+        case events.ThinkingChecked():
+            shown = (item for item in session.shown_items if isinstance(item, Message))
+            stale = [m for m in shown if runs.contains(event.stale, m.place)]
+            if stale := [
+                m for m in stale if m.role == "assistant" and opened.content.without_thinking(m)
+            ]:
+                return f"Left the thinking of {_listed(stale)} out, as what precedes it has changed"
+            return "Checked the signed thinking in view, and none is stale"
         case events.SessionForked():
             return f"Forked from {event.parent} at version {event.fork_point}"
         case events.SessionStarted(profile=profile):

@@ -104,11 +104,12 @@ class _Walker:
         if (appended := appended_by(event)) is not None:
             self.past.apply(stamped)
             added = list(enumerate(appended, count))
+            change = sum(message.tokens for message in appended)
         else:
             old = self.past.live_view
             self.past.apply(stamped)
             added, removed = _difference(old.items, self.past.live_view.items)
-        change = sum(item.tokens for _, item in added) - sum(item.tokens for item in removed)
+            change = self.past.live_view.tokens - tokens
         self._size = (count + len(added) - len(removed), tokens + change)
         step = Step(
             version=stamped.version,

@@ -25,9 +25,7 @@ def named(name: str | None) -> Dialect:
 
 def recognise(message: Json, expected: Dialect) -> Dialect:
     """The wire dialect that alone has this shape. Plain text fits whichever is expected."""
-    if len(message) == 2 and type(message.get("content")) is str and "role" in message:
-        return expected
-    if (expected is PLAIN or expected in WIRE) and not expected.claims(message):
+    if not expected.claims(message):
         for dialect in WIRE:
             if dialect is not expected and dialect.claims(message):
                 return dialect

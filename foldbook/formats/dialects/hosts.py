@@ -1,10 +1,13 @@
 """The message shapes of tools that keep their own, which imports store as they are."""
 
+from collections.abc import Collection, Mapping
+
 from foldbook.domain.values import Kind
 from foldbook.formats.dialects.base import (
     Dialect,
     Json,
     Part,
+    Treatment,
     call_part,
     object_at,
     objects_in,
@@ -24,23 +27,23 @@ class BillionContext(Dialect):
             case "tool-result":
                 return self.result_parts(call_id, text) + media
             case "reasoning":
-                return [Part("reasoning", text)]
+                return [Part("thinking", text)]
         return [Part("text", text), *media]
 
-    def reply_kind(self, parts: list[Part]) -> Kind:
-        return "reasoning" if parts[0].kind == "reasoning" else "piece"
+    def reply_kind(self, message: Json, parts: list[Part]) -> Kind:
+        return "reasoning" if parts[0].kind == "thinking" else "piece"
 
     def user_message(self, text: str) -> Json:
         return {"role": "user", "contentType": "text", "text": text}
 
-    def add_label(self, message: Json, label: str) -> None:
+    def add_label(self, message: Json, label: str, parsed_calls: Collection[str]) -> None:
         if message.get("contentType") not in ("tool-call", "reasoning"):
             message["text"] = f"{label} {text_of(message.get('text'))}"
 
 
 class Pi(Dialect):
     name = "pi"
-    media_types = ("image",)
+    treatments: Mapping[str, Treatment] = {"image": "media"}
 
     def role(self, message: Json) -> str:
         role = super().role(message)
@@ -63,7 +66,7 @@ class Pi(Dialect):
             case "toolCall":
                 return [call_part(block.get("id"), block.get("name"), block.get("arguments"))]
             case "thinking":
-                return [Part("reasoning", text_of(block.get("thinking")))]
+                return [Part("thinking", text_of(block.get("thinking")))]
         return super().block_parts(block)
 
 
@@ -71,7 +74,7 @@ class Opencode(Dialect):
     """A message is a role and its `parts`. One tool part holds both a call and its result."""
 
     name = "opencode"
-    media_types = ("file",)
+    treatments: Mapping[str, Treatment] = {"file": "media"}
 
     def parts(self, message: Json) -> list[Part]:
         return self.content_parts(message.get("parts"))
@@ -79,7 +82,7 @@ class Opencode(Dialect):
     def block_parts(self, block: Json) -> list[Part]:
         match block.get("type"):
             case "reasoning":
-                return [Part("reasoning", text_of(block.get("text")))]
+                return [Part("thinking", text_of(block.get("text")))]
             case "tool":
                 state, call_id = object_at(block, "state"), block.get("callID")
                 output = [state.get("output", state.get("error"))]
@@ -92,5 +95,5 @@ class Opencode(Dialect):
     def user_message(self, text: str) -> Json:
         return {"role": "user", "parts": [{"type": "text", "text": text}]}
 
-    def add_label(self, message: Json, label: str) -> None:
+    def add_label(self, message: Json, label: str, parsed_calls: Collection[str]) -> None:
         message["parts"] = [{"type": "text", "text": label}, *objects_in(message.get("parts"))]

@@ -4,6 +4,7 @@ from foldbook.formats.dialects.base import (
     Dialect,
     Json,
     Part,
+    Treatment,
     call_part,
     has_block,
     object_at,
@@ -11,10 +12,16 @@ from foldbook.formats.dialects.base import (
     text_of,
 )
 
+TREATMENTS: dict[str, Treatment] = {
+    **dict.fromkeys(("text", "refusal"), "talk"),
+    **dict.fromkeys(("function", "custom"), "call"),
+    **dict.fromkeys(("image_url", "input_audio", "file"), "media"),
+}
+
 
 class OpenAIChat(Dialect):
     name = "openai-chat"
-    media_types = ("image_url", "input_audio", "file")
+    treatments = TREATMENTS
 
     def claims(self, message: Json) -> bool:
         return (
@@ -31,13 +38,14 @@ class OpenAIChat(Dialect):
             return self.result_parts(message.get("name"), content)
         parts = self.content_parts(content)
         if reasoning := message.get("reasoning_content") or message.get("reasoning"):
-            parts.insert(0, Part("reasoning", text_of(reasoning)))
+            parts.insert(0, Part("thinking", text_of(reasoning)))
         if refusal := message.get("refusal"):
             parts.append(Part("text", text_of(refusal)))
         for call in objects_in(message.get("tool_calls")):
             tool = object_at(call, "function") or object_at(call, "custom")
             arguments = tool.get("arguments", tool.get("input"))
-            parts.append(call_part(call.get("id"), tool.get("name"), arguments))
+            is_plain = "function" in call
+            parts.append(call_part(call.get("id"), tool.get("name"), arguments, is_plain=is_plain))
         if tool := object_at(message, "function_call"):
             parts.append(call_part(tool.get("name"), tool.get("name"), tool.get("arguments")))
         return parts

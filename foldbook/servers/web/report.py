@@ -114,6 +114,7 @@ def _mark(kind: EventKind) -> str | None:
             | "unpin"
             | "hide"
             | "redact"
+            | "thinking"
         ):
             return None
         case _:

@@ -12,6 +12,7 @@ from tests.support.talk import (
     refs,
     states,
     user,
+    without_thinking,
 )
 
 
@@ -65,7 +66,7 @@ def test_a_protected_tool_stays_with_its_whole_exchange(ledger, dialect):
 
     session.fold("m1", m(len(plan) + 2)[0], "Summary.")
 
-    assert session.view().messages[1:] == plan
+    assert session.view().messages[1:] == without_thinking(plan)
 
 
 def test_an_exchange_of_hundreds_of_calls_is_still_one(session):
@@ -191,6 +192,31 @@ def test_fold_to_plans_afresh_when_the_host_edits_meanwhile(session):
     assert session.fold_to(700, summarize).tokens <= 700
     assert assistant("edited") in summarised
     assert original not in summarised
+
+
+def test_fold_to_keeps_the_task_and_asks_for_few_summaries(session):
+    session.append([*wordy(2), task := user("Fix the login. " * 40)])
+    turns_with_a_fold = 0
+
+    for turn in range(60):
+        version = session.append(exchange("openai-chat", f"c{turn}", output="line\n" * 80)).version
+        view = session.fold_to(3000, lambda messages: "A summary.")
+        turns_with_a_fold += view.version != version
+        assert view.tokens <= 3000
+        assert task in view.messages
+
+    assert 1 <= turns_with_a_fold <= 5
+
+
+def test_fold_to_says_that_it_cannot_await(session):
+    async def summarize(messages):
+        return "A summary."
+
+    session.append(wordy(12))
+
+    for function in (summarize, lambda messages: summarize(messages)):
+        with pytest.raises(InvalidInput, match="async function"):
+            session.fold_to(200, function)
 
 
 def test_fold_to_gives_up_when_summaries_gain_nothing(session):

@@ -115,23 +115,6 @@ def test_a_result_that_arrives_late_is_not_left_without_its_call(session):
     assert refs(session.append([result])) == m(1, 2, 3, 4, 5)
 
 
-def test_a_view_never_has_more_cache_hints_than_the_api_takes(session):
-    for length in range(1, 12):
-        history = chat(length)
-        hinted = {
-            "type": "text",
-            "text": history[-1]["content"],
-            "cache_control": {"type": "ephemeral"},
-        }
-        history[-1]["content"] = [hinted]
-        view = session.sync(history)
-
-    assert ["cache_control" in message["content"][0] for message in view.messages] == [
-        False
-    ] * 9 + [True] * 2
-    assert "cache_control" in session.message("m1").body["content"][0]
-
-
 def test_a_view_at_a_time_is_the_last_one_up_to_then(session):
     session.append(chat(2))
     session.append(chat(2))
@@ -170,7 +153,6 @@ def nested(depth):
         (lambda: nested(201), LimitExceeded, "nested more than 200"),
         (lambda: nested(100_000), LimitExceeded, "nested more than 200"),
         (lambda: user("x" * 2**26), LimitExceeded, "64 MiB"),
-        (lambda: user("x") | {"id": "i" * 1025}, LimitExceeded, "id longer"),
     ],
 )
 def test_a_bad_message_is_named_and_nothing_is_recorded(session, message, error, cause):

@@ -1,0 +1,114 @@
+"""Signed thinking is valid only behind the very messages that it was made after.
+
+So when the view changes at some point, the thinking after that point is stale, and views leave it
+out from then on. Thinking that comes later was made behind the new view, and stays. With `*` for a
+reply that has its thinking:
+
+    a B* c D* e   --fold a B-->   summary c D e   --next turn-->   summary c D e F*
+"""
+
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from typing import NamedTuple
+
+from foldbook.domain import events
+from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.events import Decision, Event, ThinkingChecked
+from foldbook.domain.ids import Number
+from foldbook.domain.positions import runs
+from foldbook.domain.positions.runs import Runs
+from foldbook.domain.settings import configure
+from foldbook.domain.state import State
+from foldbook.domain.sync.alignment import shared_prefix
+from foldbook.domain.values import Block, Checkpoint, Item, Message, owner_of, place_of
+
+# Whether any of these messages has signed thinking, which takes their bodies to tell.
+AnySigned = Callable[[Sequence[Message]], bool]
+
+
+class Prefix(NamedTuple):
+    """All that thinking is bound to, as far as the ledger knows it."""
+
+    system: str | None
+    items: list[Item]
+    keys: list[str]  # one for each item, which differs if the model would read anything else
+    last_number: Number
+
+    @classmethod
+    def of(cls, session: SessionAggregate) -> "Prefix":
+        items, shown = session.shown_items, session.shown_body
+        keys = [f"{owner_of(item)} {shown(owner_of(item), item.body or '')}" for item in items]
+        system = session.profile.system and shown("system", session.profile.system)
+        return cls(system, items, keys, session.last_number)
+
+    def digest(self, length: int) -> str:
+        spelled = "\n".join([self.system or "", *self.keys[:length]])
+        return b64encode(sha256(spelled.encode()).digest()[:12]).decode()
+
+
+def is_tracked(session: SessionAggregate) -> bool:
+    """An imported session shows what its host held. A fork of one is ours to keep valid."""
+    profile = session.profile
+    return profile.is_for_anthropic and (not profile.source or profile.fork_point is not None)
+
+
+def may_change_the_prefix(session: SessionAggregate, event: Event) -> bool:
+    """False for an event that at most adds to the end."""
+    if isinstance(event, events.MessagesRecorded):
+        return any(message.before or message.replaces for message in event.messages)
+    if isinstance(event, events.SessionDescribed):
+        return session.profile.system not in (None, event.profile.system)
+    return not isinstance(event, ThinkingChecked | events.MessagesPinned | events.MessagesUnpinned)
+
+
+def check(session: SessionAggregate, before: Prefix, any_signed: AnySigned) -> Decision[None]:
+    """Runs at the end of a command. `before` is from just before its first change to the view."""
+    now = Prefix.of(session)
+    unchanged = _unchanged(before, now)
+    tails = [*before.items[unchanged:], *now.items[unchanged:]]
+    if not any_signed([item for item in tails if isinstance(item, Message)]):
+        return
+    stale = runs.union(session.stale_thinking, _made_stale(before, now, unchanged))
+    for checkpoint in reversed(session.checkpoints):
+        if checkpoint.length > unchanged and now.digest(checkpoint.length) == checkpoint.digest:
+            # An earlier view is back. Only what was added under another view stays out.
+            stale = runs.union(checkpoint.stale, _made_stale(before, now, checkpoint.length))
+            break
+    length = len(before.keys)
+    given_up = Checkpoint(length=length, digest=before.digest(length), stale=session.stale_thinking)
+    yield ThinkingChecked(stale=stale, given_up=given_up)
+
+
+def catch_up(session: SessionAggregate, any_signed: AnySigned) -> Decision[None]:
+    """Works out, once, what the changes in a log of format 1 have made stale."""
+    past = SessionAggregate(State(session.id), session.index)
+    stale: Runs = ()
+    for stamped in session.index.events():
+        before = Prefix.of(past) if may_change_the_prefix(past, stamped.event) else None
+        past.apply(stamped)
+        if before:
+            after = Prefix.of(past)
+            stale = runs.union(stale, _made_stale(before, after, _unchanged(before, after)))
+    shown = (item for item in session.shown_items if isinstance(item, Message))
+    if any_signed([message for message in shown if runs.contains(stale, message.place)]):
+        yield ThinkingChecked(stale=stale)
+    yield from configure(session, thinking_was_checked=True)
+
+
+def _unchanged(before: Prefix, now: Prefix) -> int:
+    """How many items at the start are the same. Instructions that were not known do not count."""
+    return shared_prefix(before.keys, now.keys) if before.system in (None, now.system) else 0
+
+
+def _made_stale(before: Prefix, now: Prefix, unchanged: int) -> Runs:
+    tail = now.items[unchanged:]
+    # New messages straight after the unchanged part are another branch, made behind that part.
+    # After anything else they are stale too: the model wrote them before it saw this change.
+    is_new = (
+        isinstance(item, Message) and item.number > before.last_number and not item.replaces
+        for item in tail
+    )
+    if all(is_new):
+        return ()
+    return runs.of(place_of(item) for item in tail if not isinstance(item, Block))
