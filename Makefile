@@ -36,7 +36,7 @@ format: install
 	$(BIN)/ruff check --fix .
 
 docs: .venv/installed
-	$(BIN)/python docs/generate.py > docs/cli.md
+	$(BIN)/python docs/generate.py > docs/cli.new && mv docs/cli.new docs/cli.md
 
 bench: .venv/extra-bench
 	$(BIN)/python -m bench

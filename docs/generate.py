@@ -15,7 +15,7 @@ INTRODUCTION = """\
 | | |
 |---|---|
 | Ledger | `--ledger PATH_OR_URL`, else `FOLDBOOK_LEDGER`, else `foldbook/ledger.db` in your data directory (`~/.local/share` on Linux). Only `import`, `record` and `append` create one. |
-| `--json` | Every command takes it, and prints one JSON document on standard output. A refusal is `{"error": {"type", "message", "hint"}}`; wrong usage prints none. |
+| `--json` | Every command takes it, and prints one JSON document on standard output. A refusal is `{"error": {"type", "message", "hint"}}`, for wrong usage too. |
 | Exit status | 0: done, a dry run with findings too. 1: refused or partly failed. 2: wrong usage. 130: interrupted. |
 | Sessions | An id, or a prefix that only one has. An exact id wins. |
 | Versions and times | `12` or `v12`, or an ISO time, which is local unless it has a zone. A day, a minute or a second stands for its end, except in `--from`. |
@@ -50,7 +50,7 @@ def section(name, command):
 
 
 def usage(argument):
-    name = argument.metavar + "..." * (argument.nargs == -1)
+    name = (argument.metavar or argument.name.upper()) + "..." * (argument.nargs == -1)
     return name if argument.required else f"[{name}]"
 
 

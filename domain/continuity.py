@@ -19,6 +19,7 @@ from foldbook.domain.state import State, evolve
 from foldbook.domain.values import SYSTEM_ROLES, Block, Message
 
 SCRAP = 2  # messages that any two conversations may share, such as a greeting and its answer
+COMMONPLACE_TOKENS = 14  # about 40 characters: anybody might say that, and mean it anew
 
 _FOR_LACK_OF_ROOM = ("truncated", "compacted")
 _NEWEST_COMPARED = 5
@@ -46,7 +47,7 @@ class Continuity:
             was_emptied = was_emptied or not departure.survivors
             if departure.aged_out and self._goes_on(departure.survivors, was_emptied):
                 self.own = runs.union(self.own, places)
-            elif departure.unexplained and departure.survivors:
+            elif departure.unexplained and (departure.survivors or self._is_back_from(places)):
                 self.of_other_conversations = runs.union(self.of_other_conversations, places)
 
     def may_recall(self, item: Message | Block) -> bool:
@@ -63,9 +64,13 @@ class Continuity:
 
     def _goes_on(self, survivors: Runs, was_emptied: bool) -> bool:
         still_here = runs.count(runs.intersection(survivors, self.own))
-        # After a new start, a stranger's greeting can bring its twin back. That proves nothing.
+        # After a new start, another conversation's equal greeting can restore an old message.
         needed = min(runs.count(survivors), SCRAP + 1) if was_emptied else 1
         return still_here >= max(1, needed)
+
+    def _is_back_from(self, places: Runs) -> bool:
+        """Whether a conversation that is older than these messages has returned since."""
+        return bool(places and self.own) and self.own[0][0] < places[0][0]
 
     def _is_under_a_shown_import(self, message: Message) -> bool:
         block = self._session.covering_block(message.place)

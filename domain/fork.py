@@ -2,18 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import assert_never
 
 from foldbook.domain import events, redaction
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks import lifecycle
 from foldbook.domain.errors import Refused
 from foldbook.domain.events import Decision, Event, Stamped
-from foldbook.domain.ids import Digest, Owner, Place, Version
+from foldbook.domain.ids import NO_PLACE, Digest, Number, Owner, Place, Version
 from foldbook.domain.messages import MESSAGES_PER_EVENT, whole_exchanges
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.refs import look_up, name_of
-from foldbook.domain.values import LEFT_BEHIND, Block, Message
+from foldbook.domain.values import LEFT_BEHIND, SYSTEM_ROLES, Block, Message
 
 
 class Fork:
@@ -28,7 +29,11 @@ class Fork:
     ) -> None:
         self._parent = parent
         self._version = version
-        self._beyond = _places_beyond(parent, last_ref) if last_ref else ()
+        self._last, self._beyond = _cut_at(parent, last_ref) if last_ref else (NO_PLACE, ())
+        self._last_recorded_at: int | None = None
+        self._is_later = False  # than the turn of the last message that is kept
+        self._system: Digest | None = None  # the instructions of that turn
+        self._later_prompts: set[Number] = set()
         self._left_behind: set[str] = set()
         self._named: set[tuple[Owner, Digest]] = set()
 
@@ -53,11 +58,25 @@ class Fork:
 
     def _trimmed(self) -> Iterator[Stamped]:
         for stamped in islice(self._parent.index.events(), self._version):
+            self._follow_time(stamped)
             event = self._trim(stamped.event) if self._beyond else stamped.event
             if event == stamped.event:
                 yield stamped
             elif event:  # its reason may speak of what was cut
                 yield stamped._replace(event=event, reason=None)
+
+    def _follow_time(self, stamped: Stamped) -> None:
+        """Later instructions can tell of later turns, though they stand ahead of the cut."""
+        event = stamped.event
+        if self._is_later:
+            return
+        if isinstance(event, events.SessionStarted | events.SessionDescribed):
+            self._system = event.profile.system
+        elif isinstance(event, events.MessagesRecorded):
+            if event.messages[0].number <= self._last:
+                self._last_recorded_at = stamped.at
+            elif stamped.at != self._last_recorded_at:
+                self._is_later = any(self._is_beyond(message.place) for message in event.messages)
 
     def _trim(self, event: Event) -> Event | None:
         changes: dict[str, object]
@@ -65,13 +84,7 @@ class Fork:
             case events.MessagesRecorded():
                 changes = {"messages": tuple(map(self._message, event.messages))}
             case events.MessagesRestored():
-                places = runs.difference(event.places, self._beyond)
-                holders = {
-                    p: n for p, n in event.current_message_at.items() if not self._is_beyond(p)
-                }
-                if not places and not holders:
-                    return None
-                changes = {"places": places, "current_message_at": holders}
+                return self._restoration(event)
             case events.MessagesRetired() | events.MessagesPinned() | events.MessagesUnpinned():
                 if not (places := runs.difference(event.places, self._beyond)):
                     return None
@@ -85,12 +98,38 @@ class Fork:
                 }
             case events.BodiesRedacted() | events.ContentErased():
                 return None  # they name stand-ins past the cut. `begin` restates the others.
-            case _:
+            case events.SessionDescribed() if self._is_later:
+                changes = {"profile": event.profile.model_copy(update={"system": self._system})}
+            case (
+                events.SessionStarted()
+                | events.SessionDescribed()
+                | events.SessionForked()
+                | events.OrphansExcluded()
+                | events.OrphansRestored()
+                | events.SummaryCopiesHidden()
+                | events.ThinkingChecked()
+            ):
                 return event
+            case _:
+                assert_never(event)
         return event.model_copy(update=changes)
 
+    def _restoration(self, event: events.MessagesRestored) -> Event | None:
+        places = runs.difference(event.places, self._beyond)
+        current = {
+            place: number
+            for place, number in event.current_message_at.items()
+            if not self._is_beyond(place) and number not in self._later_prompts
+        }
+        if not places and not current:
+            return None
+        return event.model_copy(update={"places": places, "current_message_at": current})
+
     def _message(self, message: Message) -> Message:
-        if not self._is_beyond(message.place):
+        if self._is_later and message.replaces and message.role in SYSTEM_ROLES:
+            self._later_prompts.add(message.number)
+            message = message._replace(replaces=NO_PLACE)
+        elif not self._is_beyond(message.place):
             return message
         where = (message.number, message.ref, message.before, message.replaces)
         return Message(*where, LEFT_BEHIND, 0, "", None, "", (), (), None)
@@ -109,8 +148,8 @@ class Fork:
         return runs.contains(self._beyond, place)
 
 
-def _places_beyond(session: SessionAggregate, ref: str) -> Runs:
-    """Every place, retired ones too, after `ref` and its exchange."""
+def _cut_at(session: SessionAggregate, ref: str) -> tuple[Place, Runs]:
+    """The last place of `ref` and its exchange, and every place after it, retired ones too."""
     item = look_up(session, ref)
     if isinstance(item, Block):
         last = runs.intersection(item.covers, session.live)
@@ -119,7 +158,7 @@ def _places_beyond(session: SessionAggregate, ref: str) -> Runs:
     if not last:
         raise Refused(f"{name_of(item)} is not in the conversation, so a fork cannot end there.")
     cut = session.order.span(last)[1]
-    return runs.merged(session.order.arrange(session.all_places, cut))
+    return session.order.place_at(cut), runs.merged(session.order.arrange(session.all_places, cut))
 
 
 def _merge_placeholders(log: Iterable[Stamped]) -> Iterator[Stamped]:

@@ -4,7 +4,7 @@ A host sends a, b and c, then replaces the tool result b with b2:
 
     message   number   place   ref
     a         1        1       m00001
-    b         2        2       m00002   (retired)
+    b         2        2       m00002   (replaced)
     b2        4        2       m00004
     c         3        3       m00003
 """

@@ -3,11 +3,10 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.continuity import COMMONPLACE_TOKENS
 from foldbook.domain.events import BodiesRedacted, ContentErased, Decision
 from foldbook.domain.ids import Digest, Owner
 from foldbook.domain.values import Erasure, Message, Secret, owner_of
-
-_COMMONPLACE_TOKENS = 14  # about 40 characters: anybody might say that again, and mean it anew
 
 
 def redact(
@@ -56,7 +55,7 @@ def resent(session: SessionAggregate, recorded: Sequence[Message]) -> list[Messa
 def _is_resend(session: SessionAggregate, original: Message, message: Message) -> bool:
     if message.fingerprint != original.fingerprint:
         return False
-    if message.tokens > _COMMONPLACE_TOKENS or (message.host_id or "") == original.host_id:
+    if message.tokens > COMMONPLACE_TOKENS or (message.host_id or "") == original.host_id:
         return True
     if session.is_live(original):
         return False

@@ -105,10 +105,13 @@ def _made_stale(before: Prefix, now: Prefix, unchanged: int) -> Runs:
     tail = now.items[unchanged:]
     # New messages straight after the unchanged part are another branch, made behind that part.
     # After anything else they are stale too: the model wrote them before it saw this change.
-    is_new = (
-        isinstance(item, Message) and item.number > before.last_number and not item.replaces
-        for item in tail
-    )
-    if all(is_new):
+    moved = {m.fingerprint for m in before.items if isinstance(m, Message) and m.thinking_tokens}
+
+    def is_new(item: Item) -> bool:
+        if isinstance(item, Block) or item.replaces or item.fingerprint in moved:
+            return False
+        return item.number > before.last_number
+
+    if all(map(is_new, tail)):
         return ()
     return runs.of(place_of(item) for item in tail if not isinstance(item, Block))

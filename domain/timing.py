@@ -24,12 +24,17 @@ class Timing:
         if self.last is not None and stamped.at < self.last:
             self.in_order = False
         self.last = stamped.at
-        if isinstance(stamped.event, BodiesRedacted | ContentErased | ThinkingChecked):
-            return  # erasing a secret, and what follows from it, is no sign of use
+        if not is_activity(stamped):
+            return
         if stamped.is_imported:
             self.last_imported = stamped.at
         else:
             self.last_changed_here = stamped.at
+
+
+def is_activity(stamped: Stamped) -> bool:
+    """Erasing a secret, and what follows from it, is no sign that a session is in use."""
+    return not isinstance(stamped.event, BodiesRedacted | ContentErased | ThinkingChecked)
 
 
 def version_at(times: Iterable[int], moment: int) -> int:

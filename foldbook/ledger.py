@@ -148,7 +148,7 @@ class Ledger:
     ) -> View:
         """Syncs a request body or message list, starting the session only if it is accepted.
 
-        `request` is parsed JSON, a binary stream or a path.
+        `request` is parsed JSON, a stream or a path.
         """
         check_switches(replace=replace, append=append)
         messages, system, continues = request_body.request_from(request)
@@ -224,6 +224,7 @@ class Ledger:
         report = import_paths(self._repository, list(map(checked_path, paths)), self._progress)
         restored = [s.id for s in report.sessions if s.source == "foldbook"]
         report.errors += redact.carry_over(self._repository, restored)
+        report.errors += erase.carry_over(self._repository, restored)
         return report
 
     def export(self, to: PathLike | IO[str], sessions: Iterable[str] = ()) -> VerifyReport:
@@ -285,12 +286,10 @@ class Ledger:
         if not session_ids and older_than is None:
             raise InvalidInput("name the sessions to remove, or an age.")
         check_switches(fix=fix)
-        before = None
-        if older_than is not None:
-            if checked("an age", older_than, timedelta, "a timedelta") < timedelta():
-                raise InvalidInput("an age cannot be negative.")
-            before = self._repository.clock() - older_than // timedelta(microseconds=1)
-        return remove.remove(self._storage, list(map(checked_id, session_ids)), before, fix=fix)
+        age = older_than
+        if age is not None and checked("an age", age, timedelta, "a timedelta") < timedelta():
+            raise InvalidInput("an age cannot be negative.")
+        return remove.remove(self._repository, list(map(checked_id, session_ids)), age, fix=fix)
 
     def _existing(self, session_id: str | None) -> str | None:
         if session_id is not None and not self._storage.sessions.exists(checked_id(session_id)):

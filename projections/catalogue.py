@@ -68,6 +68,6 @@ def listings(db: Queries, session_id: str | None = None) -> list[Listing]:
 
 
 def is_readable(listing: Listing) -> bool:
-    """SQLite lets a column hold anything."""
+    """Checks the columns' types, which SQLite does not enforce."""
     kinds = Listing.__annotations__.values()
     return all(map(isinstance, listing, kinds)) and 0 <= listing.updated < _YEAR_9999

@@ -30,9 +30,10 @@ class Table:
         definitions = ", ".join(f"{column} {kind}" for column, kind in columns.items())
         updates = ", ".join(f"{column} = excluded.{column}" for column in names[key_size:])
         self.create = f"CREATE TABLE {name} ({definitions}, PRIMARY KEY ({key}))"
+        on_conflict = f"UPDATE SET {updates}" if updates else "NOTHING"
         self.upsert = (
             f"INSERT INTO {name} ({listed}) VALUES ({', '.join('?' * len(names))}) "
-            f"ON CONFLICT ({key}) DO UPDATE SET {updates}"
+            f"ON CONFLICT ({key}) DO {on_conflict}"
         )
         self.select_all = f"SELECT {listed} FROM {name}"
         self.select = f"{self.select_all} WHERE {names[0]} = ?"

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import filterfalse, islice
 from typing import NamedTuple
 
 from foldbook.domain.aggregate import SessionAggregate
@@ -14,6 +15,8 @@ from foldbook.domain.sync.alignment import Match
 from foldbook.domain.sync.matching import is_system
 from foldbook.domain.values import Block, Item, Message, MessageFacts, place_of
 
+_SEVERAL = 2
+
 # Gives the fingerprint that a reply has without its signed thinking.
 WithoutThinking = Callable[[Message], str]
 
@@ -25,7 +28,11 @@ class Difference(NamedTuple):
     new: list[int]  # positions in the history
     low: int
     high: int
-    at_head: bool  # nothing but system prompts is kept before it
+    kept_ahead: int  # how many messages are kept before it, system prompts aside. Counted to 2.
+
+    @property
+    def at_head(self) -> bool:
+        return not self.kept_ahead
 
 
 class Comparison(NamedTuple):
@@ -56,7 +63,7 @@ def only_grown(session: SessionAggregate, known: int, length: int) -> Comparison
             position -= last - first + 1
         return NO_PLACE
 
-    tail = Difference([], list(range(known, length)), last_rank, END, at_head=False)
+    tail = Difference([], list(range(known, length)), last_rank, END, _SEVERAL)
     return Comparison([tail], [], related=True, place_at=place_at)
 
 
@@ -173,7 +180,7 @@ def _differences(
     """What lies between the kept stretches, on either side."""
     copies = session.summary_copies  # a host that stores our view has never seen these
     low = done_old = done_new = 0
-    at_head = True
+    kept_ahead = 0
     for i, j, length, _ in stretches:
         between = (item for item in old[done_old:i] if isinstance(item, Message))
         gone = [message for message in between if not runs.contains(copies, message.place)]
@@ -183,11 +190,12 @@ def _differences(
         kept = old[i : i + length]
         if gone or new:
             high = session.order.rank(place_of(kept[0])) if kept else END
-            yield Difference(gone, new, low, high, at_head)
+            yield Difference(gone, new, low, high, kept_ahead)
         # A block can reach past the messages after it, so with summaries every item counts.
         for item in kept if summaries else kept[-1:]:
             low = max(low, _last_rank(session, item))
-        at_head = at_head and all(map(is_system, kept))
+        talk = islice(filterfalse(is_system, kept), _SEVERAL)
+        kept_ahead += sum(_SEVERAL if isinstance(item, Block) else 1 for item in talk)
         done_old, done_new = i + length, j + length
 
 

@@ -32,7 +32,7 @@ from foldbook.domain.values import (
     RetireCause,
 )
 
-_STRETCHES_TRIED = 2  # a stranger differs right after the system prompt
+_STRETCHES_TRIED = 2  # such a return shows in the first two differences, or not at all
 
 
 @dataclass(slots=True)
@@ -222,18 +222,18 @@ def _restoration(session: SessionAggregate, messages: Sequence[Message]) -> Mess
 
 def _causes(difference: Difference, incoming: Sequence[MessageFacts]) -> list[RetireCause]:
     """Why each message of a stretch is gone, going by where it was and what took its place."""
-    gone, new, _, high, at_head = difference
+    gone, new, _, high, kept_ahead = difference
     if not gone:
         return []
     otherwise: RetireCause = "edited" if new else "removed"
     if high == END:
         return ["edited" if new and len(gone) == 1 else "rewound"] * len(gone)
-    if not at_head:
-        return [otherwise] * len(gone)
     lost = sum(message.role not in SYSTEM_ROLES for message in gone)
     added = sum(incoming[index].role not in SYSTEM_ROLES for index in new)
-    cause: RetireCause = "edited"
-    if added < lost:
+    # Many hosts keep the opening request when they drop or summarise the oldest turns.
+    is_oldest = not kept_ahead or (kept_ahead == 1 and lost >= 2 * (added + 1))
+    cause = otherwise
+    if is_oldest and added < lost:
         cause = "compacted" if added else "truncated"
     return [otherwise if message.role in SYSTEM_ROLES else cause for message in gone]
 
@@ -242,7 +242,7 @@ def _plan_arrivals(
     session: SessionAggregate, difference: Difference, incoming: Sequence[MessageFacts], plan: _Plan
 ) -> None:
     """Splits a stretch into what has come back and what is new, and finds where the new goes."""
-    gone, new, low, high, at_head = difference
+    gone, new, low, high, _ = difference
     order = session.order
     leading, trailing = come_back(session, [incoming[position] for position in new], low, high)
     if leading:
@@ -251,7 +251,7 @@ def _plan_arrivals(
         high = order.rank(trailing[0].place)
     if high == END:
         before = NO_PLACE
-    elif gone and not at_head and low < order.rank(gone[0].place) < high:
+    elif gone and not difference.at_head and low < order.rank(gone[0].place) < high:
         before = gone[0].place  # an edit stands where its original did
     else:
         before = order.place_at(min(low + 1, high))

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import takewhile
 
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.continuity import SCRAP
+from foldbook.domain.continuity import COMMONPLACE_TOKENS, SCRAP
 from foldbook.domain.positions import runs
 from foldbook.domain.sync.alignment import Keys, Match, align, prefer_truncation, shared_prefix
 from foldbook.domain.sync.restore import same_message
@@ -142,7 +142,7 @@ def _slide_to_turns(old: Sequence[Item], keys: Keys, matches: list[Match]) -> No
 def _is_a_scrap(
     session: SessionAggregate, old: Sequence[Item], matches: list[Match], lead: int
 ) -> bool:
-    """A rewind keeps the conversation's opening, and a truncation its end. A stranger neither."""
+    """Whether all that the two share could be chance. A rewind keeps the opening, so is none."""
     if any(i <= lead < i + length for i, _, length in matches):
         return False
     talk = runs.of(place_of(item) for item in old if not is_system(item))
@@ -156,12 +156,25 @@ def _is_a_scrap(
             size = runs.count(runs.intersection(block.covers, talk))
             if count < size and (count <= SCRAP or 2 * count < size):
                 return True
-    keeps_the_end = runs.contains(shared, place_of(old[-1]))
-    return not keeps_the_end and count <= SCRAP and 2 * count < runs.count(talk)
+    is_little = count <= SCRAP and 2 * count < runs.count(talk)
+    return is_little and not _goes_on_from_the_end(old, matches[-1], lead)
+
+
+def _goes_on_from_the_end(old: Sequence[Item], last: Match, lead: int) -> bool:
+    """Whether a history that keeps only a message or two is what truncation or compaction left."""
+    i, j, length = last
+    if i + length < len(old):
+        return False
+    if len(old) - lead <= 2 * SCRAP:
+        return True  # so short a conversation has little more to keep
+    new_ahead = j - lead - max(0, lead - i)
+    if new_ahead > 0:
+        return new_ahead <= SCRAP  # the host's summary, and perhaps a reply to that
+    return any(item.tokens > COMMONPLACE_TOKENS for item in old[max(i, lead) :])
 
 
 def _result_key(item: Item | MessageFacts, lost_calls: set[str]) -> Hashable:
-    """Equal for two results of one call that is still there. For all else, equal to nothing."""
+    """Equal for two results of one call that is still there. Other keys never match."""
     if isinstance(item, Block) or item.kind not in ("result", "failure"):
         return object()
     return (item.kind, item.answers) if lost_calls.isdisjoint(item.answers) else object()

@@ -53,10 +53,10 @@ def first_bytes(path: Path, count: int) -> bytes:
         raise _unreadable(error) from None
 
 
-def read_whole(stream: IO[bytes]) -> bytes:
+def read_whole(stream: IO[bytes] | IO[str]) -> bytes:
     data = bytearray()
     while chunk := stream.read(_CHUNK):
-        data += chunk
+        data += chunk.encode(errors="surrogatepass") if isinstance(chunk, str) else chunk
         if len(data) > MAX_DOCUMENT_BYTES:
             raise _too_large(MAX_DOCUMENT_BYTES)
     return bytes(data)

@@ -40,3 +40,14 @@ def test_a_pin_made_today_does_not_restamp_what_is_imported_after_it(ledger, tmp
     assert [step.at for step in session.replay(kinds="record")] == list(map(day, range(4)))
     assert len(session.view(at=day(2)).messages) == 3
     assert ledger.sessions()[0].updated.year == 2030  # the pin counts as activity
+
+
+def test_a_last_event_from_a_wrong_clock_does_not_make_a_session_idle(tmp_path):
+    times = [day(0), day(0), day(-20_000), day(1), day(200)]
+    with Ledger(tmp_path / "l.db", clock=iter(times).__next__) as ledger:
+        session = ledger.session("s")
+        for message in chat(2):
+            session.append([message])
+
+        assert ledger.remove(older_than=timedelta(days=90)).sessions == []
+        assert ledger.remove(older_than=timedelta(days=90)).sessions == ["s"]

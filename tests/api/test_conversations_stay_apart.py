@@ -38,6 +38,36 @@ def test_a_shared_greeting_is_not_the_same_conversation(session, folded, bob):
     assert session.sync(ALICE).entries == before.entries
 
 
+@pytest.mark.parametrize(
+    "bob",
+    [[*ALICE[4:], assistant("Who are you?")], [*chat(4, "other"), ALICE[5]]],
+    ids=["begins with it", "ends with it"],
+)
+def test_nor_is_a_shared_last_word(session, bob):
+    session.sync(ALICE)
+    session.fold("m2", "m5", "What Alice said.")
+
+    with pytest.raises(UnrelatedHistory):
+        session.sync([SYSTEM, *bob])
+
+    assert session.sync([SYSTEM, *bob], replace=True).messages == [SYSTEM, *bob]
+    assert not recalled(session, "private", "m2")
+
+
+@pytest.mark.parametrize("beside", [False, True], ids=["as a message", "beside the messages"])
+def test_a_cut_fork_has_the_instructions_of_its_time(ledger, session, beside):
+    for length, words in [(2, "early"), (4, "remembered later"), (6, "early"), (8, "remembered")]:
+        prompt = [{"role": "system", "content": words}] * (not beside)
+        session.sync([*prompt, *chat(length)], system=words if beside else None)
+
+    view = session.fork("fork", "m2").view()
+
+    assert (view.system if beside else view.messages[0]["content"]) == "early"
+    ledger.export(export := io.StringIO(), ["fork"])
+    assert "remembered" not in export.getvalue()
+    assert ledger.verify().errors == []
+
+
 @pytest.mark.parametrize("leave", ["clear", "replace"])
 def test_an_adopted_summary_goes_with_its_conversation_and_returns_with_it(ledger, session, leave):
     helper = ledger.session("helper")
@@ -59,6 +89,11 @@ LEAVES = {
     "folded": (lambda s: s.fold("m1", "m4", "Summary."), True),
     "truncated": (lambda s: s.sync(chat(8)[4:]), True),
     "compacted": (lambda s: s.sync([user("So far."), *chat(8)[4:]]), True),
+    "truncated after the task": (lambda s: s.sync([*chat(1), *chat(8)[5:]]), True),
+    "compacted after the task": (
+        lambda s: s.sync([*chat(1), assistant("So."), *chat(8)[6:]]),
+        True,
+    ),
     "rewound": (lambda s: s.sync(chat(2)), False),
     "edited": (lambda s: s.sync([*chat(2), user("edit"), *chat(8)[3:]]), False),
     "removed": (lambda s: s.sync([*chat(2), *chat(8)[3:]]), False),

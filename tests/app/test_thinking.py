@@ -70,6 +70,14 @@ def test_new_instructions_drop_all_thinking(session):
     assert thinkers(session) == []
 
 
+def test_a_reply_that_is_recorded_again_elsewhere_loses_its_thinking(session):
+    history = talk(session, 4)
+
+    session.sync(history[2:4], replace=True)
+
+    assert thinkers(session) == []
+
+
 def test_a_rewind_keeps_the_thinking_that_is_left(session):
     session.sync([*talk(session, 3)[:4], user("another way")])
 

@@ -72,6 +72,17 @@ def test_retired_rows_of_another_conversation_prove_nothing(ledger, tmp_path):
     assert outcome(ledger)[0] == [("b2", "doubtful", 0)]
 
 
+def test_a_parent_that_returns_with_nothing_new_is_still_the_parent(ledger, tmp_path):
+    theirs = [message for message in HELPER if message["id"] != "thought"]
+    rows, blocks = [*PARENT[:9], *theirs], [OWN, block("b2", ids(theirs[:4]))]
+
+    for number, retired in enumerate([PARENT[:9], theirs]):
+        store = bili.save(tmp_path / f"{number}", "s", rows, blocks, retired=ids(retired))
+        assert ledger.import_paths(store).errors == []
+
+    assert outcome(ledger)[0] == [("b2", "doubtful", 0)]
+
+
 @pytest.mark.parametrize("kept", [0, 1], ids=["from the start", "after the first prompt"])
 def test_a_block_whose_messages_aged_out_stays_native(ledger, tmp_path, kept):
     blocks = [block("b1", ids(PARENT[kept:5]))]

@@ -67,3 +67,11 @@ def test_shapes_that_it_did_not_know_are_still_the_same_messages(ledger, dialect
     view = session.sync(session.view().messages)
 
     assert (view.recorded, view.retired) == ([], [])
+
+
+def test_redacting_a_secret_again_makes_it_known_in_new_text(ledger):
+    ledger.import_paths(FOLDER / "export.jsonl")
+
+    ledger.redact(SECRET, fix=True)
+
+    assert ledger.session("new").append([user(f"{SECRET}!")]).messages == [user("[redacted]!")]

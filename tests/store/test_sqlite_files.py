@@ -123,6 +123,18 @@ def test_a_file_that_goes_during_a_write_fails_that_write(tmp_path):
             session.append(chat(1))
 
 
+@pytest.mark.parametrize("suffix", ["-wal", "-shm"])
+def test_a_write_that_is_refused_for_a_deleted_log_is_not_committed(tmp_path, suffix):
+    with Ledger(tmp_path / "l.db") as ledger:
+        session = ledger.session("s")
+        (tmp_path / f"l.db{suffix}").unlink()
+        with pytest.raises(StorageError, match="deleted"):
+            session.append(chat(1))
+
+    with Ledger(tmp_path / "l.db") as ledger:
+        assert ledger.session("s").view().messages == []
+
+
 def test_a_second_connection_does_not_start_a_new_log_beside_a_deleted_one(ledger, session):
     Path(f"{ledger.location}-wal").unlink()
 

@@ -1,6 +1,6 @@
 """Erases the whole content of one message or summary, and of its copies in forks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from foldbook.app.queries import search
 from foldbook.app.results import Occurrence, Problem, RedactReport
@@ -31,11 +31,7 @@ def erase(
         origin = repository.load(session_id)
         target = look_up(origin.session, ref)
         holders = _holders(repository, _fingerprint(target), report)
-        family = _descendants(session_id, holders | {session_id: origin})
-        erased: set[Digest] = set()
-        for opened in family:
-            items = _copies(opened, origin, target)
-            erased |= _erase(repository, opened, items, report, reason)
+        erased = _erase_in_family(repository, origin, target, holders, report, reason)
         same = [place for opened in holders.values() for place in _twins(opened, target)]
         found = set(report.found)
         report.elsewhere = [p for p in dict.fromkeys(same + quoted_in) if p not in found]
@@ -46,6 +42,48 @@ def erase(
         repository.cache.clear()
         report.warnings = storage.reclaim()
     return report
+
+
+def carry_over(repository: Repository, imported: Sequence[str]) -> list[Problem]:
+    """After an import, a fork may hold what was erased in a session that it comes from."""
+    storage = repository.storage
+    with storage.reading():
+        parents = {row.session: row.parent for row in storage.sessions.listings()}
+        line = list(imported)
+        for name in line:
+            if (parent := parents.get(name)) in parents and parent not in line:
+                line.append(str(parent))
+        has_forks = set(line).intersection(parents.values())
+        origins = sorted(
+            n for n in has_forks if storage.log.has_topic(n, events.ContentErased.topic)
+        )
+    if not origins:
+        return []
+    report = RedactReport(dry_run=False, bodies=0)
+    with storage.writing():
+        erased: set[Digest] = set()
+        for origin in map(repository.load, origins):
+            for target in _items(origin):
+                if owner_of(target) in origin.session.erasures:
+                    holders = _holders(repository, _fingerprint(target), report)
+                    erased |= _erase_in_family(repository, origin, target, holders, report, None)
+        storage.bodies.destroy(holdings.unneeded(storage, erased, storage.sessions.ids()))
+    repository.cache.clear()
+    return report.errors + list(map(Problem, storage.reclaim() if erased else []))
+
+
+def _erase_in_family(
+    repository: Repository,
+    origin: OpenSession,
+    target: Item,
+    holders: dict[str, OpenSession],
+    report: RedactReport,
+    reason: str | None,
+) -> set[Digest]:
+    erased: set[Digest] = set()
+    for opened in _descendants(origin.session.id, holders | {origin.session.id: origin}):
+        erased |= _erase(repository, opened, _copies(opened, origin, target), report, reason)
+    return erased
 
 
 def _erase(
@@ -67,7 +105,12 @@ def _erase(
     report.found += [Occurrence(session.id, name) for name in names]
     replaced = {old: new for erasure in erasures.values() for old, new in erasure.bodies.items()}
     # An import takes the first prompt for its title.
-    if titles := {old: new for old, new in replaced.items() if old in _titles(opened)}:
+    titles = {old: new for old, new in replaced.items() if old in _titles(opened)}
+    if replaced and (shortened := _shortened_titles(opened, items)):
+        blanks.append(Body.of(MARK))
+        titles |= dict.fromkeys(shortened, blanks[-1].digest)
+    if titles:
+        replaced |= titles
         earlier = session.erasures["title"].bodies if "title" in session.erasures else {}
         erasures["title"] = Erasure(bodies=earlier | titles)
     shown = {session.redactions.get(digest, digest) for digest in replaced}
@@ -184,6 +227,21 @@ def _quotations(repository: Repository, session_id: str, ref: str) -> list[Occur
 def _titles(opened: OpenSession) -> set[Digest | None]:
     named = (pair for stamped in opened.index.events() for pair in stamped.event.bodies())
     return {digest for owner, digest in named if owner == "title"}
+
+
+def _shortened_titles(opened: OpenSession, items: list[Item]) -> list[Digest]:
+    """Some hosts name a session after the first words of a prompt."""
+    if not opened.session.profile.source:
+        return []
+    texts = [" ".join(text.split()) for text in opened.content.texts_of(items)]
+    titles = opened.storage.bodies.get(list(filter(None, _titles(opened))))
+    words = {digest: body.value() for digest, body in titles.items()}
+    return [
+        digest
+        for digest, title in words.items()
+        if isinstance(title, str) and (start := " ".join(title.rstrip(".…").split()))
+        if any(text.startswith(start) for text in texts)
+    ]
 
 
 def _fingerprint(item: Item) -> str:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from foldbook.app.results import Occurrence, Problem, RedactReport
 from foldbook.domain.errors import InvalidInput
+from foldbook.domain.events import BodiesRedacted
 from foldbook.domain.ids import Digest
 from foldbook.domain.refs import name_of_owner
 from foldbook.domain.values import Secret
@@ -55,7 +57,10 @@ def redact_text(
         plan = _scan(storage, find, may_hold)
         report = RedactReport(dry_run=not fix, bodies=len(plan.swaps))
         _report_ids(storage, plan, secret, report)
-        _apply(repository, plan, [_remembered(storage, secret)] if fix else [], report, reason)
+        found = [_remembered(storage, secret)] if fix else []
+        _apply(repository, plan, found, report, reason)
+        if fix and not plan.swaps:
+            _tell_format_1_sessions(repository, found, reason)
     if fix:
         repository.cache.clear()
         report.warnings = storage.reclaim()
@@ -123,6 +128,21 @@ def _remembered(storage: Storage, text: str) -> Secret:
         secret for secret in redactions.known_secrets(storage) if secrets.is_secret(text, secret)
     )
     return next(same, None) or secrets.remembered(text)
+
+
+def _tell_format_1_sessions(
+    repository: Repository, found: Collection[Secret], reason: str | None
+) -> None:
+    """Format 1 kept no trace of what it erased, so any of its redactions may have been of this."""
+    log = repository.storage.log
+    for session_id in repository.storage.sessions.ids():
+        if log.has_topic(session_id, BodiesRedacted.topic):
+            with suppress(*SESSION_FAULTS):
+                logged = (stamped.event for stamped in log.events(session_id))
+                if not next(e for e in logged if isinstance(e, BodiesRedacted)).secrets:
+                    work = repository.begin(repository.load(session_id), reason)
+                    work.run(redactions.record(work.session, [], found))
+                    work.finish()
 
 
 def _apply(

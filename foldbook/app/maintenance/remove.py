@@ -1,30 +1,32 @@
 """Deleting sessions, and the bodies that no other session needs."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
 
 from foldbook.app.results import RemoveReport
 from foldbook.domain.errors import UnknownSession
 from foldbook.domain.ids import Digest
+from foldbook.domain.timing import is_activity
 from foldbook.projections import catalogue
 from foldbook.store import holdings, integrity
+from foldbook.store.errors import SESSION_FAULTS
+from foldbook.store.repository import Repository
 from foldbook.store.storage import Storage
 
 
 def remove(
-    storage: Storage, named: Sequence[str], before: int | None, *, fix: bool
+    repository: Repository, named: Sequence[str], older_than: timedelta | None, *, fix: bool
 ) -> RemoveReport:
-    """Removes the named sessions, or all, keeping any that were active at `before` or later."""
+    """Removes the named sessions, or all, keeping any that have been active more recently."""
+    storage = repository.storage
     with storage.writing() if fix else storage.reading():
         existing = storage.sessions.ids()
         if unknown := [session_id for session_id in named if session_id not in existing]:
             raise UnknownSession(unknown[0])
         doomed = set(named or existing)
-        if before is not None:
-            doomed &= {
-                row.session
-                for row in filter(catalogue.is_readable, storage.sessions.listings())
-                if row.updated < before
-            }
+        if older_than is not None:
+            doomed &= _idle(storage, older_than, repository.clock())
         disk = storage.sessions.disk_use()
         report = RemoveReport(not fix, sorted(doomed), sum(disk[name] for name in doomed))
         if not fix or not doomed:
@@ -34,13 +36,26 @@ def remove(
     return report
 
 
+def _idle(storage: Storage, age: timedelta, now: int) -> set[str]:
+    before = now - age // timedelta(microseconds=1)
+    idle = set()
+    for row in filter(catalogue.is_readable, storage.sessions.listings()):
+        if row.updated < before:
+            # The listing has the last event's time, and that one clock may have been wrong.
+            with suppress(*SESSION_FAULTS):
+                activity = filter(is_activity, storage.log.events(row.session))
+                if any(before <= stamped.at <= now for stamped in activity):
+                    continue
+            idle.add(row.session)
+    return idle
+
+
 def _delete(storage: Storage, doomed: set[str], survivors: list[str]) -> None:
     owned = storage.bodies.packs_of(doomed)
     candidates = {digest for name in doomed for digest in storage.log.digests(name)}
     if not all(integrity.has_all_its_events(storage, name) for name in doomed):
-        candidates |= _all_but_the_unsound(
-            storage, survivors
-        )  # its events no longer tell all it had
+        # Its events no longer tell all that it had.
+        candidates |= _all_but_the_unsound(storage, survivors)
     heirs: dict[Digest, str] = {}
     for name in survivors:
         heirs.update(dict.fromkeys(candidates & holdings.needed_by(storage, name), name))

@@ -179,7 +179,7 @@ class SQLite(Database):
                     connection.files = self._files.ids() | connection.files
                 # SQLite would commit to a deleted file. The first check keeps the write out of
                 # a log that now belongs to another file, and the second covers the time since.
-                self._files.check_still_there(self._files.opened)
+                self._files.check_still_there(connection.files)
                 yield connection
                 connection.commit()
                 wal_size = self._files.check_still_there(connection.files)

@@ -1,10 +1,12 @@
 """`redact SESSION REF`: one occurrence, its resends and its copies in forks."""
 
 import io
+import json
 
 import pytest
 
 from foldbook import Ledger
+from tests.support import bili
 from tests.support.sql import stored_text
 from tests.support.story import all_views
 from tests.support.talk import assistant, chat, user
@@ -139,3 +141,34 @@ def test_exports_carry_it_to_a_mirror_and_an_old_one_does_not_undo_it(ledger, se
             assert mirror.import_paths(tmp_path / f"{name}.jsonl").errors == []
         assert mirror.verify() == ledger.verify()
         assert PRIVATE not in stored_text(mirror.location)
+
+
+@pytest.mark.parametrize("imported", ["the erased session", "its fork"])
+def test_an_erasure_reaches_a_fork_across_an_import(ledger, tmp_path, imported):
+    backup = tmp_path / "backup.jsonl"
+    ledger.session("a").append([user("my password is hunter2"), assistant("Noted.")])
+    ledger.export(backup)
+    with Ledger(tmp_path / "other.db") as other:
+        other.import_paths(backup)
+        other.find("a").fork("fork")
+        ledger.redact_ref("a", "m1", fix=True)
+        source, target = (other, ledger) if imported == "its fork" else (ledger, other)
+        source.export(backup)
+
+        assert target.import_paths(backup).errors == []
+
+        assert target.find("fork").view().messages[0] == user("[redacted]")
+        assert "hunter2" not in stored_text(target.location)
+
+
+def test_a_title_that_a_host_took_from_the_message_goes_with_it(ledger, tmp_path):
+    rows = [bili.row("own1", "my password is hunter2, please log in")]
+    saved = bili.record("s", rows, [], meta={"title": "my password is hunter2…"})
+    (tmp_path / "s.json").write_text(json.dumps(saved))
+    ledger.import_paths(tmp_path / "s.json")
+    assert "hunter2" in ledger.sessions()[0].title
+
+    ledger.redact_ref("s", ledger.find("s").view().entries[0].ref, fix=True)
+
+    assert ledger.sessions()[0].title == "[redacted]"
+    assert "hunter2" not in stored_text(ledger.location)
