@@ -16,7 +16,45 @@ def calls_in(view):
     return [call for entry in view.entries for call in entry.tool_calls]
 
 
-@pytest.mark.parametrize("tool", ["claude-code", "codex", "pi", "opencode"])
+def assert_claude_code_count(session, figures):
+    """The records of one reply are joined, and every reply is kept, abandoned or not."""
+    roles = [info.role for info in session.refs(released=True).values()]
+    assert roles.count("assistant") == figures["assistant_api_messages"]
+
+
+def assert_codex_count(session, figures):
+    assert len(session.view().entries) == figures["items_visible_at_end"]
+
+
+def assert_pi_count(session, figures):
+    """The figure includes failed replies, which pi keeps in its context but never sends."""
+    messages = [session.message(ref) for ref in session.refs(released=True)]
+    assert len(messages) == figures["message_entries"]
+    first_live = [message.status for message in messages].index("live")
+    in_context = [
+        message
+        for message in messages[first_live:]
+        if message.status == "live" or message.body.get("stopReason") in ("error", "aborted")
+    ]
+    assert len(in_context) == figures["message_entries_in_context_at_end"]
+
+
+def assert_opencode_count(session, figures):
+    """A compaction's summary is a message in the file, and a block here. Pruning adds a copy."""
+    messages = [session.message(ref) for ref in session.refs(released=True)]
+    originals = [message for message in messages if not message.replaces]
+    assert len(originals) + len(session.blocks()) == figures["messages"]
+
+
+ASSERT_COUNT = {
+    "claude-code": assert_claude_code_count,
+    "codex": assert_codex_count,
+    "pi": assert_pi_count,
+    "opencode": assert_opencode_count,
+}
+
+
+@pytest.mark.parametrize("tool", ASSERT_COUNT)
 def test_transcripts(samples, tool, tmp_path):
     for number, (name, figures) in enumerate(expected(samples, tool)["files"].items()):
         file = samples / tool / name
@@ -26,7 +64,7 @@ def test_transcripts(samples, tool, tmp_path):
             session = ledger.session(report.sessions[0].id)
             view = session.view()
             assert calls_in(view) == figures["tool_call_ids_visible_at_end"]
-            assert len(view.entries) == figures.get("items_visible_at_end", len(view.entries))
+            ASSERT_COUNT[tool](session, figures)
             assert len(session.blocks()) == figures["compactions"]
             rewinds = [s for s in session.replay(kinds=["retire"]) if s.text.startswith("Rewound")]
             assert bool(rewinds) == bool(figures["abandoned_user_prompts"])
