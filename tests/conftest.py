@@ -72,5 +72,6 @@ def samples():
     default = Path(__file__).parents[2] / "shared" / "samples"
     folder = Path(os.environ.get("FOLDBOOK_SAMPLES", default))
     if not folder.is_dir():
-        pytest.skip("FOLDBOOK_SAMPLES names no folder")
+        outcome = pytest.fail if os.environ.get("FOLDBOOK_REQUIRE_SAMPLES") else pytest.skip
+        outcome(f"the samples are not in {folder}. FOLDBOOK_SAMPLES names their folder.")
     return folder
