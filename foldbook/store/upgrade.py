@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from foldbook.store import schema
-from foldbook.store.errors import Unwritable
+from foldbook.store.errors import CorruptPage, Unwritable
+from foldbook.store.sqlite import salvage
+from foldbook.store.sqlite.database import SQLite
 from foldbook.store.storage import Storage
 
 
@@ -12,6 +14,17 @@ def open_storage(
 ) -> Storage:
     """`fill_projections` is called if the projection tables have been replaced with empty ones."""
     storage = Storage(schema.connect(location, create=create))
+    try:
+        if not schema.is_current(storage.db):
+            _upgrade(storage, fill_projections)
+    except BaseException:
+        storage.close()
+        raise
+    return storage
+
+
+def _upgrade(storage: Storage, fill_projections: Callable[[Storage], object]) -> None:
+    """Upgrades the ledger itself, or else a private copy, or else a copy of what can be read."""
     db = storage.db
 
     def bring_up_to_date() -> None:
@@ -23,12 +36,13 @@ def open_storage(
                 fill_projections(storage)
 
     try:
-        if not schema.is_current(db):
-            try:
-                bring_up_to_date()
-            except Unwritable:
-                db.read_upgraded_copy(bring_up_to_date)
-    except BaseException:
-        storage.close()
-        raise
-    return storage
+        if isinstance(db, SQLite):
+            db.check_pages()  # an upgrade reads only some, and must not rewrite a corrupt file
+        try:
+            bring_up_to_date()
+        except Unwritable:
+            db.read_upgraded_copy(bring_up_to_date)
+    except CorruptPage:
+        if not isinstance(db, SQLite):
+            raise
+        db.read_salvaged_copy(lambda: salvage.upgrade_saved_rows(storage, fill_projections))

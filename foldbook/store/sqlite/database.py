@@ -18,6 +18,7 @@ from foldbook.store.sqlite import fork_safety, wal
 from foldbook.store.sqlite.connection import Connection, error_code, is_write_refused
 from foldbook.store.sqlite.files import LedgerFiles
 from foldbook.store.sqlite.read_only import UpgradedCopy, unlocked_transaction
+from foldbook.store.sqlite.readable_rows import copy_readable_rows
 
 # On macOS, fsync alone is not durable.
 _SETTINGS = ("synchronous = FULL", "fullfsync = ON", *wal.SETTINGS)
@@ -57,6 +58,7 @@ class SQLite(Database):
         self._pool: Pool[Connection] = Pool()
         self._copy_pool: Pool[Connection] = Pool()
         self._copy: UpgradedCopy | None = None
+        self._why_a_copy = ""  # what a refused write is told
         datastore = _Datastore(self.current, self.location)
         self.events = SQLiteAggregateRecorder(datastore)
         self.snapshots = SQLiteAggregateRecorder(datastore, "snapshots")
@@ -95,7 +97,30 @@ class SQLite(Database):
         with _translating(self.location, writes=True), self._connection() as connection:
             connection.patiently("PRAGMA journal_mode = WAL")
 
+    def check_pages(self) -> None:
+        """Reads the whole file, and raises CorruptPage if its structure is broken anywhere."""
+        with self.reading():
+            if self.rows("PRAGMA quick_check(1)") != [("ok",)]:
+                raise _corrupt(self.location)
+
     def read_upgraded_copy(self, upgrade: Callable[[], None]) -> None:
+        self._why_a_copy = (
+            "it was read-only, or its disk was full, when it needed an upgrade. "
+            "Open it again once it can be written."
+        )
+        self._switch_to_copy(Connection.copy_to, upgrade)
+
+    def read_salvaged_copy(self, upgrade: Callable[[], None]) -> None:
+        """For an outdated ledger with a corrupt page: reads a copy of its readable rows."""
+        self._why_a_copy = (
+            "it has a corrupt page, so it cannot be upgraded. "
+            "Export it, and import the export into a new ledger."
+        )
+        self._switch_to_copy(copy_readable_rows, upgrade)
+
+    def _switch_to_copy(
+        self, copy_rows: Callable[[Connection, Connection], None], upgrade: Callable[[], None]
+    ) -> None:
         def upgrade_copy(copy: Connection) -> None:
             try:
                 self.current.connection, self.current.writes = copy, True
@@ -104,7 +129,7 @@ class SQLite(Database):
                 self.current.connection = None
 
         self._pool.close_idle()  # lets SQLite give back what the failed upgrade took of the disk
-        self._copy = UpgradedCopy(self._files, self._read, upgrade_copy, self._copy_pool)
+        self._copy = UpgradedCopy(self._files, self._read, copy_rows, upgrade_copy, self._copy_pool)
         with self.reading():  # so that a failure shows on opening
             pass
 
@@ -167,10 +192,7 @@ class SQLite(Database):
     @contextmanager
     def _write(self) -> Iterator[Connection]:
         if self._copy:
-            raise Unwritable(
-                f"cannot write to {self.location}: it was read-only, or its disk was full, when "
-                "it needed an upgrade. Open it again once it can be written."
-            )
+            raise Unwritable(f"cannot write to {self.location}: {self._why_a_copy}")
         with self._writer, _translating(self.location, writes=True):
             connection = self._take_connection()
             try:
@@ -246,9 +268,13 @@ def _translating(location: str, *, writes: bool) -> Iterator[None]:
         raise _translated(error, location, writes) from error
 
 
+def _corrupt(location: str) -> CorruptPage:
+    return CorruptPage(f"{location} has a corrupt page. Export the rest to a new ledger.")
+
+
 def _translated(error: Exception, location: str, writes: bool) -> Exception:
     if error_code(error) == sqlite3.SQLITE_CORRUPT:
-        return CorruptPage(f"{location} has a corrupt page. Export the rest to a new ledger.")
+        return _corrupt(location)
     if error_code(error) == sqlite3.SQLITE_NOTADB:
         return IncompatibleLedger(f"{location} is not a Foldbook ledger, nor a database.")
     if writes and is_write_refused(error):

@@ -1,4 +1,4 @@
-"""Reads a SQLite ledger that cannot be written: it is read-only, or its disk is full."""
+"""Reads a SQLite ledger that cannot be written: it is read-only or corrupt, or its disk is full."""
 
 import os
 import sqlite3
@@ -60,11 +60,13 @@ class UpgradedCopy:
         self,
         files: LedgerFiles,
         read_original: Callable[[], AbstractContextManager[Connection]],
+        copy_rows: Callable[[Connection, Connection], None],
         upgrade: Callable[[Connection], None],
         pool: Pool[Connection],
     ) -> None:
         self._files = files
         self._read_original = read_original
+        self._copy_rows = copy_rows  # from the original, into an empty copy
         self._upgrade = upgrade
         self._pool = pool  # holds the copy, which lasts as long as its one connection
         self._copied: tuple[Stamp | None, Stamp | None] | None = None
@@ -102,7 +104,7 @@ class UpgradedCopy:
         copy = Connection(place)
         try:
             with self._read_original() as original:
-                original.copy_to(copy)
+                self._copy_rows(original, copy)
             with copy.transaction(writes=True):
                 self._upgrade(copy)
                 copy.commit()
