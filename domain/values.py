@@ -189,6 +189,15 @@ class Profile(Value):
         return self.dialect == "anthropic"
 
 
+class Usage(NamedTuple):
+    """What a provider counted for one request. None where it did not say."""
+
+    input_tokens: int | None = None  # all input, cached included
+    cached_tokens: int | None = None  # the part of that which was read from a cache
+    output_tokens: int | None = None
+    cost: float | None = None
+
+
 class CacheMarker(Value):
     """Where a host's last history had a cache marker."""
 

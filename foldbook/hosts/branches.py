@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
-from foldbook.domain.ids import Place
-from foldbook.domain.values import Block
-from foldbook.hosts.writer import Writer
+from foldbook.hosts.operations import CompactionHandle, Handle
+from foldbook.hosts.story import Story
 
 
 def _nothing() -> None:
@@ -14,13 +13,13 @@ def _nothing() -> None:
 class Node:
     """A point in the story. `enter` and `leave` run as it joins and leaves the live branch."""
 
-    __slots__ = ("compaction", "depth", "enter", "leave", "parent", "places")
+    __slots__ = ("compaction", "depth", "enter", "handles", "leave", "parent")
 
-    def __init__(self, parent: "Node | None", places: list[Place] | None = None) -> None:
+    def __init__(self, parent: "Node | None", handles: list[Handle] | None = None) -> None:
         self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
-        self.places = places if places is not None else []
-        self.compaction: Block | None = parent.compaction if parent else None
+        self.handles = handles if handles is not None else []
+        self.compaction: CompactionHandle | None = parent.compaction if parent else None
         self.enter: Callable[[], None] = _nothing
         self.leave: Callable[[], None] = _nothing
 
@@ -32,13 +31,13 @@ class Node:
 
 
 class Branches:
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
+    def __init__(self, story: Story) -> None:
+        self._story = story
         self.root = self.tip = Node(None)
 
-    def grow(self, places: list[Place] | None = None) -> Node:
+    def grow(self, handles: list[Handle] | None = None) -> Node:
         """Adds a node at the tip, for messages that have just been said."""
-        self.tip = Node(self.tip, places)
+        self.tip = Node(self.tip, handles)
         return self.tip
 
     def move_to(self, target: Node) -> None:
@@ -56,9 +55,9 @@ class Branches:
                 new = new.parent
         for node in leaving:
             node.leave()
-        self._writer.drop(place for node in leaving for place in node.places)
-        self._writer.bring_back(place for node in entering for place in node.places)
+        self._story.drop(handle for node in leaving for handle in node.handles)
+        self._story.bring_back(handle for node in entering for handle in node.handles)
         for node in reversed(entering):
             node.enter()
-        self._writer.compaction = target.compaction
+        self._story.show_compaction(target.compaction)
         self.tip = target

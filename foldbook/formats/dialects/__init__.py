@@ -3,15 +3,19 @@
 from foldbook.domain.errors import InvalidInput
 from foldbook.formats.dialects.anthropic import Anthropic
 from foldbook.formats.dialects.base import Dialect, Json
-from foldbook.formats.dialects.hosts import BillionContext, Opencode, Pi
+from foldbook.formats.dialects.billion_context import BillionContext
+from foldbook.formats.dialects.gemini import Gemini
 from foldbook.formats.dialects.openai_chat import OpenAIChat
 from foldbook.formats.dialects.openai_responses import OpenAIResponses
+from foldbook.formats.dialects.opencode import Opencode
+from foldbook.formats.dialects.pi import Pi
 
 __all__ = ["PLAIN", "WIRE", "Dialect", "Json", "named", "recognise"]
 
 PLAIN = Dialect()
 WIRE = (OpenAIChat(), Anthropic(), OpenAIResponses())
-_BY_NAME = {dialect.name: dialect for dialect in (*WIRE, BillionContext(), Pi(), Opencode())}
+_OF_HOSTS = (BillionContext(), Gemini(), Opencode(), Pi())
+_BY_NAME = {dialect.name: dialect for dialect in (*WIRE, *_OF_HOSTS)}
 
 
 def named(name: str | None) -> Dialect:

@@ -1,0 +1,41 @@
+"""pi's own messages, which an import stores as they are."""
+
+from collections.abc import Mapping
+
+from foldbook.formats.dialects.base import (
+    Dialect,
+    Json,
+    Part,
+    Treatment,
+    call_part,
+    text_of,
+)
+
+
+class Pi(Dialect):
+    name = "pi"
+    treatments: Mapping[str, Treatment] = {"image": "media"}
+
+    def role(self, message: Json) -> str:
+        role = super().role(message)
+        if role in ("", "assistant", "system"):
+            return role
+        return "tool" if role == "toolResult" else "user"
+
+    def parts(self, message: Json) -> list[Part]:
+        match message.get("role"):
+            case "toolResult":
+                call_id, failed = message.get("toolCallId"), message.get("isError")
+                return self.result_parts(call_id, message.get("content"), failed)
+            case "bashExecution":
+                command, output = text_of(message.get("command")), text_of(message.get("output"))
+                return [Part("text", f"$ {command}\n{output}")]
+        return self.content_parts(message.get("content", message.get("summary", message)))
+
+    def block_parts(self, block: Json) -> list[Part]:
+        match block.get("type"):
+            case "toolCall":
+                return [call_part(block.get("id"), block.get("name"), block.get("arguments"))]
+            case "thinking":
+                return [Part("thinking", text_of(block.get("thinking")))]
+        return super().block_parts(block)

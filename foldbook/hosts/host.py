@@ -1,0 +1,78 @@
+"""What a host's module provides, and what it is given to read."""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from foldbook.formats.dialects.base import Json, objects_in
+from foldbook.formats.message import name
+from foldbook.hosts.story import Story
+
+_LATEST = 253_370_764_800_000  # the year 9999, in milliseconds
+
+
+class SourceFile(Protocol):
+    """A file that may be a host's. It is only ever read."""
+
+    @property
+    def path(self) -> Path: ...
+
+    def records(self) -> Iterator[tuple[int, Json]]:
+        """The JSON objects that it has one to a line, with their lines. Others get a note."""
+
+    def document(self) -> Any:
+        """All of it as one JSON value."""
+
+    def beside(self, path: Path) -> "SourceFile":
+        """Another file of the same store."""
+
+    def skip(self, line: int | None, cause: str) -> None:
+        """Notes that something in it was left out."""
+
+    def unknown(self, line: int | None, what: str) -> None:
+        """Notes a kind of record that is not understood, once for a whole import."""
+
+
+class Transcript(NamedTuple):
+    session_id: str
+    tell: Callable[[Story], None]
+
+
+def _never(_: Any) -> bool:
+    return False
+
+
+class Host(NamedTuple):
+    name: str
+    dialect: str
+    transcripts: Callable[[SourceFile], Iterator[Transcript]]
+    # A file is this host's if one of these says so. Records are tried in order, however many.
+    owns_record: Callable[[Json], bool] = _never
+    owns_document: Callable[[Any], bool] = _never
+    owns_database: Callable[[set[str]], bool] = _never  # given the names of its tables
+    # Whether a file in a folder is one of the host's that holds no conversation, and needs no note.
+    is_side_file: Callable[[Path], bool] = _never
+
+
+def texts_in(content: object) -> list[str]:
+    """The text of a message's content, whether that is a string or a list of parts."""
+    texts = [content, *(part.get("text") for part in objects_in(content))]
+    return [text for text in texts if isinstance(text, str)]
+
+
+def identifier(value: object) -> str | None:
+    return name(value) if value and type(value) is str else None
+
+
+def moment(value: object) -> int | None:
+    """An ISO time or epoch milliseconds, as microseconds. None for anything else."""
+    if type(value) is str:
+        try:
+            parsed = datetime.fromisoformat(value)
+        except ValueError:
+            return None
+        value = 1000 * (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
+    if isinstance(value, int | float) and 1 < value < _LATEST:
+        return round(value * 1000)
+    return None

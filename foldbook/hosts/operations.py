@@ -1,0 +1,108 @@
+"""What can happen in a host's conversation. A parser gives these, and the writer applies them.
+
+They are plain data, so that they can come from another process.
+"""
+
+from typing import Any, NamedTuple, NewType
+
+from foldbook.domain.values import RetireCause, Usage
+
+Json = dict[str, Any]
+
+# Names a message or a compaction within one story. Each counts from 1, in the order told.
+Handle = NewType("Handle", int)
+CompactionHandle = NewType("CompactionHandle", int)
+
+
+class At(NamedTuple):
+    time: int | None  # in microseconds since the epoch
+    line: int | None
+
+
+class Describe(NamedTuple):
+    settings: dict[str, object]
+
+
+class Say(NamedTuple):
+    handle: Handle
+    message: Json
+    key: str | None
+    before: Handle | None
+    is_prompt: bool
+    injected: bool | tuple[int, ...]
+
+
+class Rewrite(NamedTuple):
+    handle: Handle
+    message: Json | None  # None: as it first was
+
+
+class Drop(NamedTuple):
+    handles: tuple[Handle, ...]
+    cause: RetireCause
+
+
+class BringBack(NamedTuple):
+    handles: tuple[Handle, ...]
+
+
+class Compact(NamedTuple):
+    handle: CompactionHandle
+    summary: Json | None
+    keep: tuple[Handle, ...]
+    after: Handle | None
+    sent_as: list[Json] | None
+
+
+class ShowCompaction(NamedTuple):
+    handle: CompactionHandle | None
+
+
+class SendAs(NamedTuple):
+    handle: Handle
+    messages: list[Json] | None
+
+
+class Instruct(NamedTuple):
+    """What travels beside the messages from now on. None leaves it as it is."""
+
+    system: object
+    tools: object
+
+
+class Listed(NamedTuple):
+    """A request's messages: the first `kept` of the last listed request's, then `added`."""
+
+    kept: int
+    added: list[Json | Handle]
+
+
+class Send(NamedTuple):
+    key: str | None
+    model: str | None
+    listed: Listed | None  # None: the conversation as it stands
+    is_exact: bool
+    ahead: list[Json]
+    behind: list[Json]
+
+
+class Count(NamedTuple):
+    """What the provider counted for the last request."""
+
+    usage: Usage
+
+
+Operation = (
+    At
+    | Describe
+    | Say
+    | Rewrite
+    | Drop
+    | BringBack
+    | Compact
+    | ShowCompaction
+    | SendAs
+    | Instruct
+    | Send
+    | Count
+)
