@@ -1,6 +1,7 @@
 """Everything that can happen to a session. Topics are stored, so they are never renamed."""
 
 from collections.abc import Generator, Iterator
+from itertools import repeat
 from typing import Annotated, ClassVar, NamedTuple, TypeVar, get_args
 
 from pydantic import Field
@@ -19,11 +20,14 @@ from foldbook.domain.values import (
     Profile,
     RetireCause,
     Secret,
+    SentBody,
+    Usage,
     Value,
     owner_of,
 )
 
 IMPORT_ACTOR = "import:"  # an import signs its events with this and the name of its source
+REQUESTS: Owner = "request"  # owns the messages that only requests have
 
 
 class BaseEvent(Value):
@@ -160,6 +164,30 @@ class ThinkingChecked(BaseEvent):
     given_up: Checkpoint | None = None
 
 
+class RequestSent(BaseEvent):
+    """One call to the model. If a source tells more of the last one, it is stated again."""
+
+    topic: ClassVar[str] = "request.sent.v1"
+    n: int  # from 1
+    view: Version  # the version of the view that was sent
+    estimate: int = 0  # that view's tokens
+    host_id: str | None = None
+    model: str | None = None
+    usage: Usage = Usage()
+    exact: bool = False  # the host recorded the request itself
+    system: Digest | None = None
+    tools: Digest | None = None
+    labels: bool = False
+    # Its messages are just that view's if `kept` is None. Otherwise they are the first `kept` of
+    # the last request that lists its own, then `added`, which has numbers as [first, last].
+    kept: int | None = None
+    added: tuple[tuple[Number, Number] | str | SentBody, ...] = ()
+
+    def bodies(self) -> Iterator[tuple[Owner, Digest | None]]:
+        sent = (item.digest for item in self.added if isinstance(item, SentBody))
+        return iter([("system", self.system), ("tools", self.tools), *zip(repeat(REQUESTS), sent)])
+
+
 # Every kind of event. mypy finds each `match` that does not yet handle one that is added here.
 Event = (
     SessionStarted
@@ -179,6 +207,7 @@ Event = (
     | BodiesRedacted
     | ContentErased
     | ThinkingChecked
+    | RequestSent
 )
 
 EVENT_TYPES: dict[str, type[Event]] = {kind.topic: kind for kind in get_args(Event)}

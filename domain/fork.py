@@ -78,7 +78,7 @@ class Fork:
             elif stamped.at != self._last_recorded_at:
                 self._is_later = any(self._is_beyond(message.place) for message in event.messages)
 
-    def _trim(self, event: Event) -> Event | None:
+    def _trim(self, event: Event) -> Event | None:  # noqa: C901  # one case for each event
         changes: dict[str, object]
         match event:
             case events.MessagesRecorded():
@@ -98,6 +98,8 @@ class Fork:
                 }
             case events.BodiesRedacted() | events.ContentErased():
                 return None  # they name stand-ins past the cut. `begin` restates the others.
+            case events.RequestSent():
+                return None  # any of them may hold words of a branch that lies past the cut
             case events.SessionDescribed() if self._is_later:
                 changes = {"profile": event.profile.model_copy(update={"system": self._system})}
             case (

@@ -63,13 +63,13 @@ def folded_calls(session: SessionAggregate, arrived: Sequence[Message]) -> Runs:
         for answer in message.answers:
             if answer in made or session.covering_block(message.place):
                 continue
-            caller = _caller(session, answer, message.place)
-            if caller and session.covering_block(caller.place):
-                places.append(caller.place)
+            call = caller(session, answer, message.place)
+            if call and session.covering_block(call.place):
+                places.append(call.place)
     return runs.of(places)
 
 
-def _caller(session: SessionAggregate, answer: str, before: Place) -> Message | None:
+def caller(session: SessionAggregate, answer: str, before: Place) -> Message | None:
     """Looks back a few messages at first, since a call is nearly always close to its result."""
     high, step = session.order.rank(before), 4
     while high > 1:

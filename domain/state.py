@@ -24,6 +24,7 @@ from foldbook.domain.values import (
     CacheMarker,
     Checkpoint,
     Erasure,
+    LastRequest,
     Message,
     Profile,
     Secret,
@@ -31,6 +32,7 @@ from foldbook.domain.values import (
 )
 
 _CHECKPOINTS_KEPT = 8
+NO_REQUEST = LastRequest()
 
 
 @dataclass(slots=True)
@@ -60,6 +62,8 @@ class State:
     ever_stale: Runs = ()  # a host may hold any of these without its thinking
     checkpoints: tuple[Checkpoint, ...] = ()
 
+    last_request: LastRequest = NO_REQUEST
+
     # What stands in for text that is gone
     redactions: dict[Digest, Digest] = field(default_factory=dict)
     aliases: dict[str, str] = field(default_factory=dict)  # the same, for fingerprints
@@ -77,7 +81,7 @@ class State:
     last_renumbered: tuple[Ref, Number] | None = None
 
 
-def evolve(state: State, event: events.Event) -> None:  # noqa: C901  # one case for each event  # one case for each event
+def evolve(state: State, event: events.Event) -> None:  # noqa: C901  # one case for each event
     state.version = Version(state.version + 1)
     match event:
         case events.MessagesRecorded():
@@ -121,11 +125,19 @@ def evolve(state: State, event: events.Event) -> None:  # noqa: C901  # one case
             state.ever_stale = runs.union(state.ever_stale, event.stale)
             if event.given_up:
                 state.checkpoints = (*state.checkpoints, event.given_up)[-_CHECKPOINTS_KEPT:]
+        case events.RequestSent():
+            state.last_request = _after_request(state.last_request, event)
         case events.SessionForked():
             lineage = {"parent": event.parent, "fork_point": event.fork_point}
             state.profile = state.profile.model_copy(update=lineage)
         case _:
             assert_never(event)
+
+
+def _after_request(last: LastRequest, event: events.RequestSent) -> LastRequest:
+    counted = event.usage.input_tokens
+    unestimated = counted - event.estimate if counted else last.unestimated_tokens
+    return LastRequest(event.n, event.model or last.model, unestimated)
 
 
 def _record(state: State, messages: tuple[Message, ...]) -> None:

@@ -24,6 +24,7 @@ _NotUndoable = (
     | events.BodiesRedacted
     | events.ContentErased
     | events.ThinkingChecked
+    | events.RequestSent
 )
 
 

@@ -44,6 +44,7 @@ Verdict = Literal["native", "foreign", "doubtful", "unprovable"]
 
 SYSTEM_ROLES = frozenset({"system", "developer"})
 TOP_TIER = 3
+EVERY_PART = (-1,)  # for `injected`
 LEFT_BEHIND = "left-behind"  # the role of what a fork has in place of a message past its cut
 
 
@@ -73,6 +74,7 @@ class MessageFacts(NamedTuple):
     leaves_open: tuple[str, ...] = ()  # those of `answers` for which more is to come
     trait: Trait = ""
     thinking_tokens: int = 0  # the part of `tokens` that is signed thinking
+    injected: tuple[int, ...] = ()  # the positions of the parts that the host wrote
 
 
 class Message(NamedTuple):
@@ -96,6 +98,7 @@ class Message(NamedTuple):
     leaves_open: tuple[str, ...] = ()
     trait: Trait = ""
     thinking_tokens: int = 0
+    injected: tuple[int, ...] = ()
 
     @property
     def place(self) -> Place:
@@ -171,6 +174,7 @@ class Profile(Value):
     dialect: str | None = None  # None until a message shows which it is
     title: Digest | None = None
     system: Digest | None = None  # instructions that are sent beside the messages
+    project: str | None = None  # the working folder
     source: str | None = None
     source_saved: int | None = None  # when the source was written, so an older copy is ignored
     parent: str | None = None
@@ -196,6 +200,26 @@ class Usage(NamedTuple):
     cached_tokens: int | None = None  # the part of that which was read from a cache
     output_tokens: int | None = None
     cost: float | None = None
+
+
+class SentBody(NamedTuple):
+    """A message that a request had and the view did not."""
+
+    digest: Digest
+    instead_of: Owner  # the message or block that it is another form of, or ""
+
+
+# One message of a request: a recorded one, the summary of the block with that id, or another.
+SentItem = Number | str | SentBody
+
+
+class LastRequest(NamedTuple):
+    """What a session remembers of its requests."""
+
+    n: int = 0
+    model: str | None = None
+    # How far the provider's last count was above the estimate of the view that was sent.
+    unestimated_tokens: int | None = None
 
 
 class CacheMarker(Value):

@@ -1,5 +1,6 @@
 """Foldbook: an event-sourced session ledger for LLM agents."""
 
+from foldbook.app.entries import Entry, Part
 from foldbook.app.results import (
     BlockInfo,
     Diff,
@@ -22,6 +23,8 @@ from foldbook.app.results import (
     RedactReport,
     RefInfo,
     RemoveReport,
+    Request,
+    RequestInfo,
     SessionInfo,
     Step,
     SweepFinding,
@@ -29,7 +32,7 @@ from foldbook.app.results import (
     VerifyReport,
     WriteBackReport,
 )
-from foldbook.app.view import Entry, View
+from foldbook.app.view import View
 from foldbook.domain.errors import (
     AmbiguousSession,
     DamagedSession,
@@ -77,6 +80,7 @@ __all__ = [
     "MessageInfo",
     "NoLedger",
     "Occurrence",
+    "Part",
     "Problem",
     "Range",
     "RebuildReport",
@@ -85,6 +89,8 @@ __all__ = [
     "RefsExhausted",
     "Refused",
     "RemoveReport",
+    "Request",
+    "RequestInfo",
     "Session",
     "SessionInfo",
     "StaleRef",

@@ -221,7 +221,8 @@ class Ledger:
         """Imports files and folders, recognising their format. Sources are only read."""
         from foldbook.hosts import import_paths  # most programs never need them
 
-        report = import_paths(self._repository, list(map(checked_path, paths)), self._progress)
+        checked_paths = list(map(checked_path, paths))
+        report = import_paths(self._repository, checked_paths, self._progress, self._counter)
         restored = [s.id for s in report.sessions if s.source == "foldbook"]
         report.errors += redact.carry_over(self._repository, restored)
         report.errors += erase.carry_over(self._repository, restored)

@@ -11,12 +11,22 @@ from foldbook.app.arguments import (
     check_switches,
     checked,
     checked_id,
+    checked_name,
 )
 from foldbook.app.commands import budget, edit, fold, foreign_summaries, start
+from foldbook.app.commands.record_request import record_request
 from foldbook.app.commands.turn import Turns
 from foldbook.app.context import SessionContext
 from foldbook.app.model_tools import tools
-from foldbook.app.queries import describe, event_kinds, explain, markdown, search, timeline
+from foldbook.app.queries import (
+    describe,
+    event_kinds,
+    explain,
+    markdown,
+    requests,
+    search,
+    timeline,
+)
 from foldbook.app.queries.versions import as_of
 from foldbook.app.results import (
     BlockInfo,
@@ -28,13 +38,17 @@ from foldbook.app.results import (
     MessageInfo,
     Range,
     RefInfo,
+    Request,
+    RequestInfo,
     Step,
 )
 from foldbook.app.view import View
 from foldbook.domain import messages, pins, refs
 from foldbook.domain.blocks import lifecycle
 from foldbook.formats import dialects
+from foldbook.formats.body import Body
 from foldbook.formats.dialects import Json
+from foldbook.formats.usage import usage_in
 from foldbook.servers.web import report
 from foldbook.store.unit_of_work import UnitOfWork
 
@@ -88,6 +102,26 @@ class Session:
         """The live view, now or as of a version or a time. `labels` shows the model each ref."""
         check_switches(labels=labels)
         return self._query(lambda opened: View(as_of(opened, at), labels=labels))
+
+    # Requests
+
+    def record_request(
+        self, view: View, *, usage: Any = None, model: str | None = None, tools: Any = None
+    ) -> RequestInfo:
+        """Records that `view` was sent. `usage` is the response's, from either SDK."""
+        checked("the view", view, View, "a View")
+        counted, defined = usage_in(usage), None if tools is None else Body.of(as_list(tools))
+        name = None if model is None else checked_name("a model's name", model)
+        return self._command(lambda work: record_request(work, view, counted, name, defined))
+
+    def requests(self) -> list[RequestInfo]:
+        """Every call to the model, with what the provider counted."""
+        return self._query(requests.listed)
+
+    def request(self, n: int) -> Request:
+        """What the model was sent in one call. They count from 1."""
+        check_count("a request's number", n)
+        return self._query(lambda opened: requests.request(opened, n))
 
     # Folding
 

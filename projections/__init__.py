@@ -8,7 +8,7 @@ from zlib import crc32
 from foldbook.domain.events import EVENT_TYPES, Stamped
 from foldbook.domain.state import State
 from foldbook.projections import catalogue, exclusions, live_view, ref_map
-from foldbook.projections.indexes import secrets
+from foldbook.projections.indexes import requests, secrets
 from foldbook.projections.tables import Projection, Rows, Table
 
 # To be listed here is all that a projection needs to be created, filled, checked and rebuilt.
@@ -16,6 +16,7 @@ PROJECTIONS: list[Projection] = [
     live_view.PROJECTION,
     ref_map.PROJECTION,
     exclusions.PROJECTION,
+    requests.PROJECTION,
     secrets.PROJECTION,
     catalogue.PROJECTION,
 ]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.ids import Digest
+from foldbook.domain.requests import context_tokens
 from foldbook.projections.live_view import LiveView
 from foldbook.projections.tables import Projection, Queries, Rows, Table
 
@@ -21,6 +22,9 @@ CATALOGUE = Table(
         "source": "TEXT",
         "parent": "TEXT",
         "complete": "INTEGER",
+        "project": "TEXT",
+        "model": "TEXT",
+        "context_tokens": "BIGINT",
     },
     key_size=1,
 )
@@ -42,10 +46,14 @@ class Listing(NamedTuple):
     source: str | None
     parent: str | None
     complete: int
+    project: str | None = None
+    model: str | None = None
+    context_tokens: int | None = None  # None if no provider has counted
 
 
 def summarise(rows: Rows, session: SessionAggregate, view: LiveView, head: bytes) -> None:
     profile = session.profile
+    is_counted = session.last_request.unestimated_tokens is not None
     rows.put(
         CATALOGUE,
         session.id,
@@ -59,6 +67,9 @@ def summarise(rows: Rows, session: SessionAggregate, view: LiveView, head: bytes
         profile.source,
         profile.parent,
         int(profile.complete),
+        profile.project,
+        session.last_request.model,
+        context_tokens(session, view.tokens) if is_counted else None,
     )
 
 

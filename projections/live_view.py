@@ -65,7 +65,7 @@ class LiveViewCache:
 def appended_by(event: Event) -> list[Message] | None:
     """What an event adds to the end of the view, or None if it may change the view otherwise."""
     if not isinstance(event, events.MessagesRecorded):
-        return None
+        return [] if isinstance(event, events.RequestSent) else None
     if any(message.before or message.replaces for message in event.messages):
         return None
     return [message for message in event.messages if message.body]

@@ -89,7 +89,7 @@ def _colour(kind: EventKind) -> str:
             return "red"
         case "retire":
             return "yellow"
-        case "start" | "configure" | "fork" | "thinking":
+        case "start" | "configure" | "fork" | "thinking" | "request":
             return "dim"
         case "record" | "replace" | "restore" | "pin" | "unpin" | "redact":
             return ""

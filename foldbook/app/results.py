@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from foldbook.app.view import Entry
+from foldbook.app.entries import Entry, Part
 from foldbook.domain.errors import DamagedSession, LedgerError, StaleRef
 from foldbook.domain.values import BlockKind, BlockState, InactiveCause, Verdict
 from foldbook.projections.ref_map import Status
@@ -13,6 +13,7 @@ from foldbook.projections.ref_map import Status
 EventKind = Literal[
     "start", "configure", "fork", "record", "replace", "retire", "restore", "pin", "unpin",
     "fold", "deactivate", "reactivate", "sweep", "hide", "unsweep", "redact", "thinking",
+    "request",
 ]  # fmt: skip
 
 
@@ -26,6 +27,9 @@ class SessionInfo:
     dialect: str | None
     source: str | None
     parent: str | None
+    project: str | None  # the working folder
+    model: str | None  # of its last request
+    context_tokens: int | None  # None if no provider has counted, so that `tokens` is all there is
     complete: bool
     updated: datetime
     head: str
@@ -49,6 +53,7 @@ class RefInfo:
 class MessageInfo(RefInfo):
     body: dict[str, Any] | None  # None when a source kept only the id
     text: str
+    parts: list[Part]
     cause: str | None  # why it is retired
     replaced_by: str | None
     replaces: str | None
@@ -100,6 +105,29 @@ class Range:
 
 
 @dataclass
+class RequestInfo:
+    """One call to the model. A count or a cost is None unless the source states it."""
+
+    n: int
+    version: int  # of the view that was sent
+    at: datetime
+    model: str | None
+    input_tokens: int | None  # all input, cached included
+    cached_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    exact: bool  # the host recorded the request itself
+
+
+@dataclass
+class Request(RequestInfo):
+    system: Any
+    tools: Any
+    messages: list[Any]
+    entries: list[Entry]
+
+
+@dataclass
 class Step:
     """An event, and what it did to the view."""
 
@@ -114,6 +142,7 @@ class Step:
     change: int
     added: list[str]
     removed: list[str]
+    input_tokens: int | None = None  # of a request, as the provider counted them
 
 
 @dataclass
@@ -123,6 +152,8 @@ class Diff:
     added: list[Entry]
     removed: list[Entry]
     change: int  # in tokens
+    # `View.context_tokens` at each end, or None where no provider had counted yet.
+    context_tokens: tuple[int | None, int | None] = (None, None)
 
 
 @dataclass

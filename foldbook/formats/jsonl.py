@@ -15,6 +15,9 @@ Skip = Callable[[int, str], None]  # told the line and the cause
 
 _BLANK = re.compile(r"[\s\0\ufeff]*")
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
+_ANY_OBJECT = re.compile(r'\{"')
+_OBJECT_THAT_IS_NO_VALUE = re.compile(r'(?<![:\[,])\{"')
+_MOST_FAILURES = 64  # each costs a pass over the line
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -85,15 +88,21 @@ def json_values(numbered: Iterable[tuple[int, str]], skip: Skip) -> Iterator[tup
 def _record_after_a_cut(line: str, start: int) -> Iterator[Any]:
     """A writer that was killed in mid-line leaves its next record on the same line."""
     tail = line.rstrip()
-    starts = re.finditer(r'(?<![:\[,])\{"', tail[start + 1 :])
-    for _, match in zip(range(8), starts, strict=False):
+    # In a line that is merely cut off, what follows a colon or a comma is a value, not a record.
+    openings = _ANY_OBJECT if line.endswith("\n") else _OBJECT_THAT_IS_NO_VALUE
+    failures, position = 0, start + 1
+    while failures < _MOST_FAILURES and (opening := openings.search(tail, position)):
+        position = opening.start() + 1
         try:
-            value, end = _decode(tail, start + 1 + match.start())
+            value, end = _decode(tail, opening.start())
         except (ValueError, RecursionError):
+            failures += 1
             continue
         if end == len(tail):
             yield value
             return
+        # It may have ended inside the next record, having taken that one's start for its own.
+        failures += end - position > len(tail) // _MOST_FAILURES
 
 
 def _skip_blank(line: str, position: int) -> int:

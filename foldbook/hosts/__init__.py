@@ -7,6 +7,7 @@ from pathlib import Path
 from foldbook.app.arguments import checked_id
 from foldbook.app.progress import Progress, tracked
 from foldbook.app.results import ImportedSession, ImportReport
+from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts import discovery
 from foldbook.hosts.billion_context import store
 from foldbook.hosts.sources import ImportLog, Source
@@ -14,14 +15,16 @@ from foldbook.store.repository import Repository
 from foldbook.store.unit_of_work import UnitOfWork
 
 
-def import_paths(repository: Repository, paths: Sequence[Path], progress: Progress) -> ImportReport:
+def import_paths(
+    repository: Repository, paths: Sequence[Path], progress: Progress, counter: TokenCounter | None
+) -> ImportReport:
     """Each session is one transaction, and one bad file does not stop the rest."""
     report = ImportReport()
     stores = store.Stores(report)
     found = discovery.find_files(paths, report, repository.storage.owns)
     for path, named in tracked(progress, "Importing", list(found.items())):
         notes = ImportLog(report, path, progress)
-        _import_all(repository, discovery.sources_in(notes, stores, named=named), notes)
+        _import_all(repository, discovery.sources_in(notes, stores, counter, named=named), notes)
     # Their sessions can have several copies, so all must be seen before one is chosen.
     for notes, sources in stores.sources(progress):
         _import_all(repository, sources, notes)

@@ -1,23 +1,31 @@
 """Finds the files to import, and recognises each by what is in it."""
 
 import os
+import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice, takewhile
+from contextlib import closing
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from foldbook.app.results import ImportReport
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 from foldbook.formats import files, jsonl
 from foldbook.formats.dialects import Json
-from foldbook.hosts import claude_code, codex, exports, opencode, pi
+from foldbook.formats.tokens import TokenCounter
+from foldbook.hosts import claude_code, codex, exports, gemini_cli, opencode, pi
 from foldbook.hosts.billion_context import json_files
 from foldbook.hosts.billion_context.store import Stores
+from foldbook.hosts.host import Host, Transcript
 from foldbook.hosts.sources import ImportLog, Source
+from foldbook.hosts.story import Story
+from foldbook.hosts.writer import Writer
+from foldbook.store.unit_of_work import UnitOfWork
 
-_SUFFIXES = (".json", ".jsonl", ".jsonl.zst", "index.db")
+HOSTS: tuple[Host, ...] = (claude_code.HOST, codex.HOST, gemini_cli.HOST, opencode.HOST, pi.HOST)
+
+_SUFFIXES = (".json", ".jsonl", ".jsonl.zst", ".db")
 _SIDE_FILES = (".content-store.json", ".meta.json", "archive.jsonl")
-_LINE_FORMATS = (exports, codex, pi, claude_code)
-_LINES_TO_SNIFF = 200
 _SQLITE = b"SQLite format 3"
 
 
@@ -49,26 +57,49 @@ def find_files(
     }
 
 
-def sources_in(notes: ImportLog, stores: Stores, *, named: bool) -> Iterator[Source]:
+def sources_in(
+    notes: ImportLog, stores: Stores, counter: TokenCounter | None, *, named: bool
+) -> Iterator[Source]:
     path = notes.path
     magic = files.first_bytes(path, len(_SQLITE))
+    host, value, is_one_value = None, None, True
     if magic == _SQLITE:
-        stores.add_database(path)
-        return
-    head = [] if json_files.is_framed(magic) else _first_records(path)
-    for line_format in _LINE_FORMATS:
-        if head and line_format.recognises(head):
-            yield from line_format.sources(notes, head)
+        tables = set() if path.name == "index.db" else _tables_in(path)
+        host = next((host for host in HOSTS if host.owns_database(tables)), None)
+        if host is None and (named or path.name == "index.db"):
+            stores.add_database(path)
             return
-    value = json_files.load(path) if magic.strip() and len(head) < 2 else None
-    if json_files.recognises(value):
-        stores.add_file(path, value)
-    elif opencode.recognises(value):
-        yield opencode.source(notes, value)
+    elif not json_files.is_framed(magic):
+        host, value, is_one_value = _by_its_records(path)
+    if value and exports.recognises(value):
+        yield from exports.sources(notes, value)
+        return
+    if host is None and is_one_value and magic.strip() and magic != _SQLITE:
+        value = json_files.load(path)
+        if json_files.recognises(value):
+            stores.add_file(path, value)
+            return
+        host = next((host for host in HOSTS if host.owns_document(value)), None)
+    if host:
+        for transcript in host.transcripts(notes):
+            tell = partial(_tell, transcript, notes, host, counter)
+            yield Source(transcript.session_id, host.name, tell)
     elif named:
-        raise InvalidInput(_why_not(head[0] if head else value) if magic else "it is empty")
+        raise InvalidInput(_why_not(value) if magic else "it is empty")
     else:
         notes.skip(None, "it holds no conversation in a format that Foldbook imports")
+
+
+def _tell(
+    transcript: Transcript,
+    notes: ImportLog,
+    host: Host,
+    counter: TokenCounter | None,
+    work: UnitOfWork,
+) -> str | None:
+    writer = Writer(work, notes, host, counter)
+    transcript.tell(Story(writer.apply))
+    return writer.finish()
 
 
 def _why_not(start: object) -> str:
@@ -79,21 +110,44 @@ def _why_not(start: object) -> str:
     return "it is in no format that Foldbook imports"
 
 
-def _first_records(path: Path) -> list[Json]:
-    """Enough records to recognise a transcript by. An indented document has none."""
-    head: list[Json] = []
+def _by_its_records(path: Path) -> tuple[Host | None, Json | None, bool]:
+    """The host that owns a record of it, its first record, and whether it has no other."""
+    first, count = None, 0
+    for count, record in enumerate(_records(path), 1):
+        first = record if count == 1 else first
+        if count == 1 and exports.recognises(record):
+            break
+        if host := next((host for host in HOSTS if host.owns_record(record)), None):
+            return host, first, False
+    return None, first, count < 2
+
+
+def _records(path: Path) -> Iterator[Json]:
+    """An indented document has none."""
     with files.opened(path) as stream:
         try:
             lines = ((number, line) for number, line in jsonl.lines(stream) if line.strip())
-            sample = takewhile(lambda pair: pair[1].strip() not in "{[", lines)
-            for _, value in jsonl.json_values(islice(sample, _LINES_TO_SNIFF), lambda *_: None):
-                head += [value] if isinstance(value, dict) else []
-                if head and any(line_format.recognises(head) for line_format in _LINE_FORMATS):
-                    break
+            one_to_a_line = takewhile(lambda pair: pair[1].strip() not in "{[", lines)
+            for _, value in jsonl.json_values(one_to_a_line, lambda *_: None):
+                if isinstance(value, dict):
+                    yield value
         except LimitExceeded:
             if path.suffix != ".json":  # a document may be one line, and has a higher limit
                 raise
-    return head
+
+
+def _tables_in(path: Path) -> set[str]:
+    # Unless a program has it open, even a read-only connection would leave files beside it.
+    how = "mode=ro" if Path(f"{path}-shm").exists() else "immutable=1"
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{how}", uri=True)) as connection:
+            return {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+    except sqlite3.Error as error:
+        raise InvalidInput(f"it cannot be read ({error})") from None
+
+
+def _is_side_file(path: Path) -> bool:
+    return any(host.is_side_file(path) for host in HOSTS)
 
 
 def _walk(folder: Path, report: ImportReport) -> Iterator[Path]:
@@ -107,7 +161,7 @@ def _walk(folder: Path, report: ImportReport) -> Iterator[Path]:
             temporary = name.startswith((".tmp-", "._")) or ".tmp-enc-" in name
             wanted = name.lower().endswith(_SUFFIXES) and not name.endswith(_SIDE_FILES)
             try:
-                if wanted and not temporary and path.is_file():
+                if wanted and not temporary and not _is_side_file(path) and path.is_file():
                     yield path
             except OSError as error:  # its folder can be listed, and not entered
                 unreadable(error)

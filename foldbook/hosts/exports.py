@@ -21,13 +21,13 @@ SOURCE = "foldbook"
 Records = Iterator[tuple[int, Json]]
 
 
-def recognises(head: list[Json]) -> bool:
-    return head[0].get("type") == "foldbook-export"
+def recognises(first: Json) -> bool:
+    return first.get("type") == "foldbook-export"
 
 
-def sources(notes: ImportLog, head: list[Json]) -> Iterator[Source]:
-    if head[0].get("format") not in range(1, schema.FORMAT + 1):
-        found = f"{head[0].get('format')!r:.20}"
+def sources(notes: ImportLog, first: Json) -> Iterator[Source]:
+    if first.get("format") not in range(1, schema.FORMAT + 1):
+        found = f"{first.get('format')!r:.20}"
         raise IncompatibleLedger(f"it has format {found}, and this release reads {schema.FORMAT}")
     header: Json = {}
     start = sessions = 0

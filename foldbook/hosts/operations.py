@@ -51,16 +51,10 @@ class Compact(NamedTuple):
     summary: Json | None
     keep: tuple[Handle, ...]
     after: Handle | None
-    sent_as: list[Json] | None
 
 
 class ShowCompaction(NamedTuple):
     handle: CompactionHandle | None
-
-
-class SendAs(NamedTuple):
-    handle: Handle
-    messages: list[Json] | None
 
 
 class Instruct(NamedTuple):
@@ -70,20 +64,28 @@ class Instruct(NamedTuple):
     tools: object
 
 
-class Listed(NamedTuple):
-    """A request's messages: the first `kept` of the last listed request's, then `added`."""
+class SummaryOf(NamedTuple):
+    compaction: CompactionHandle
 
-    kept: int
-    added: list[Json | Handle]
+
+class Extra(NamedTuple):
+    """A message that only requests have."""
+
+    message: Json
+    instead_of: Handle | SummaryOf | None = None
+
+
+Listed = Handle | SummaryOf | Extra
 
 
 class Send(NamedTuple):
+    """A request. Its messages are the first `kept` of the last request's, and then `added`."""
+
     key: str | None
     model: str | None
-    listed: Listed | None  # None: the conversation as it stands
+    kept: int
+    added: list[Listed]
     is_exact: bool
-    ahead: list[Json]
-    behind: list[Json]
 
 
 class Count(NamedTuple):
@@ -101,7 +103,6 @@ Operation = (
     | BringBack
     | Compact
     | ShowCompaction
-    | SendAs
     | Instruct
     | Send
     | Count

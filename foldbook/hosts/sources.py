@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from foldbook.app.commands.foreign_summaries import hide_summary_copies
 from foldbook.app.progress import Progress, no_progress
@@ -16,12 +15,10 @@ from foldbook.domain.positions.runs import Runs
 from foldbook.domain.state import State
 from foldbook.domain.values import RetireCause
 from foldbook.formats import files, jsonl
-from foldbook.formats.dialects.base import Json, objects_in
-from foldbook.formats.message import name
+from foldbook.formats.dialects.base import Json
 from foldbook.store.unit_of_work import UnitOfWork
 
 _LINES_BETWEEN_REPORTS = 4096
-_LATEST = 253_370_764_800_000  # the year 9999, in milliseconds
 
 
 class Source(NamedTuple):
@@ -31,7 +28,7 @@ class Source(NamedTuple):
 
 
 class ImportLog:
-    """Reports on one file."""
+    """Reads one file for a parser, and reports on it."""
 
     def __init__(self, report: ImportReport, path: Path, progress: Progress = no_progress) -> None:
         self._progress = progress
@@ -43,6 +40,20 @@ class ImportLog:
         if (line, cause) not in self._seen:  # a file can be read more than once
             self._seen.add((line, cause))
             self.report.skipped.append(Problem(cause, path=str(self.path), line=line))
+
+    def unknown(self, line: int | None, what: str) -> None:
+        cause = f"{what:.120} is unknown, and was passed over wherever it occurs"
+        if (None, cause) not in self._seen:
+            self._seen.add((None, cause))
+            if all(problem.message != cause for problem in self.report.skipped):
+                self.report.skipped.append(Problem(cause, path=str(self.path), line=line))
+
+    def beside(self, path: Path) -> "ImportLog":
+        return ImportLog(self.report, path)
+
+    def document(self) -> Any:
+        with files.opened(self.path, files.MAX_DOCUMENT_BYTES) as stream:
+            return jsonl.document(files.read_whole(stream))
 
     def error(self, cause: str, session_id: str | None = None) -> None:
         self.report.errors.append(Problem(cause.rstrip("."), session_id, path=str(self.path)))
@@ -83,26 +94,3 @@ def begin(work: UnitOfWork, source: str, visit: Callable[[Stamped], object] = id
 def move(work: UnitOfWork, gone: Runs, back: Runs, cause: RetireCause) -> None:
     restored = work.run(imports.move(work.session, gone, back, cause))
     hide_summary_copies(work, work.session.messages_at(restored))
-
-
-def texts_in(content: object) -> list[str]:
-    """The text of a message's content, whether that is a string or a list of parts."""
-    texts = [content, *(part.get("text") for part in objects_in(content))]
-    return [text for text in texts if isinstance(text, str)]
-
-
-def identifier(value: object) -> str | None:
-    return name(value) if value and type(value) is str else None
-
-
-def moment(value: object) -> int | None:
-    """An ISO time or epoch milliseconds, as microseconds. None for anything else."""
-    if type(value) is str:
-        try:
-            parsed = datetime.fromisoformat(value)
-        except ValueError:
-            return None
-        value = 1000 * (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
-    if isinstance(value, int | float) and 1 < value < _LATEST:
-        return round(value * 1000)
-    return None

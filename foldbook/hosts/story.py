@@ -1,12 +1,13 @@
 """What a parser tells a conversation to. It makes operations, and knows nothing of the ledger."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypedDict, Unpack
+from itertools import takewhile
+from typing import NamedTuple, TypedDict, Unpack
 
 from foldbook.domain.sync.alignment import shared_prefix
 from foldbook.domain.values import RetireCause, Usage
 from foldbook.hosts import operations as ops
-from foldbook.hosts.operations import CompactionHandle, Handle, Json, Operation
+from foldbook.hosts.operations import CompactionHandle, Handle, Json, Listed, Operation
 
 
 class Description(TypedDict, total=False):
@@ -17,6 +18,13 @@ class Description(TypedDict, total=False):
     source_saved: int | None  # for a source that is rewritten rather than appended to
 
 
+class _Compaction(NamedTuple):
+    kept: frozenset[Handle]
+    upto: int  # later handles were said after it
+    after: Handle | None
+    has_summary: bool
+
+
 class Story:
     """A story is always told from its start. The writer works out what is new."""
 
@@ -25,8 +33,11 @@ class Story:
         self._receive = receive
         self._order: list[Handle] = []
         self._live: set[Handle] = set()
-        self._covers: dict[CompactionHandle, frozenset[Handle]] = {}
-        self._listed: list[Json | Handle] = []
+        self._by_key: dict[str, Handle] = {}
+        self._compactions: dict[CompactionHandle, _Compaction] = {}
+        self._sent_as: dict[Handle | ops.SummaryOf, list[Listed]] = {}
+        self._next: list[Listed] | None = []  # the next request, or None if it must be laid out
+        self._last: list[Listed] = []
 
     def at(self, time: int | None, line: int | None = None) -> None:
         """Begins the next moment."""
@@ -50,14 +61,35 @@ class Story:
         """A message joins the conversation.
 
         `key` names it in every copy of the file. Without one, its words and their count do.
+        Said again under the same key, it has grown, and keeps its handle and its ref.
         `injected` says that the host wrote all of it, or the parts at those positions.
         """
-        handle = Handle(len(self._order) + 1)
-        self._order.insert(self._order.index(before) if before else handle, handle)
+        handle = self._by_key.get(key or "")
+        if handle is None or self._is_behind(handle):
+            handle = self._add(before)
+        elif handle not in self._live:
+            self._next = None
+        if key:
+            self._by_key[key] = handle
         self._live.add(handle)
         parts = injected if isinstance(injected, bool) else tuple(injected)
         self._receive(ops.Say(handle, message, key, before, is_prompt, parts))
         return handle
+
+    def _add(self, before: Handle | None) -> Handle:
+        handle = Handle(len(self._order) + 1)
+        self._order.insert(self._order.index(before) if before else handle, handle)
+        if before:
+            self._next = None
+        elif self._next is not None:
+            self._next.append(handle)
+        return handle
+
+    def _is_behind(self, handle: Handle) -> bool:
+        """Whether it has left, and the conversation has gone on past its place."""
+        if handle in self._live:
+            return False
+        return not self._live.isdisjoint(self._order[self._order.index(handle) :])
 
     def unsent(self, message: Json, key: str | None = None) -> None:
         """A message that is in the file, but that the host leaves out of its conversation."""
@@ -70,11 +102,13 @@ class Story:
     def drop(self, handles: Iterable[Handle], cause: RetireCause = "rewound") -> None:
         if dropped := tuple(handles):
             self._live.difference_update(dropped)
+            self._replace_in_next(dropped, [])
             self._receive(ops.Drop(dropped, cause))
 
     def bring_back(self, handles: Iterable[Handle]) -> None:
         if returned := tuple(handles):
             self._live.update(returned)
+            self._next = None
             self._receive(ops.BringBack(returned))
 
     def compact(
@@ -89,16 +123,19 @@ class Story:
 
         `sent_as` is what requests have in the summary's stead, if the host words it otherwise.
         """
-        kept, handle = tuple(keep), CompactionHandle(len(self._covers) + 1)
-        self._covers[handle] = frozenset(self._live.difference(kept))
-        self.compaction = handle
-        self._receive(ops.Compact(handle, summary, kept, after, sent_as))
+        kept, handle = tuple(keep), CompactionHandle(len(self._compactions) + 1)
+        upto = len(self._order)
+        self._compactions[handle] = _Compaction(frozenset(kept), upto, after, bool(summary))
+        if sent_as is not None:
+            self._sent_as[ops.SummaryOf(handle)] = _instead_of(ops.SummaryOf(handle), sent_as)
+        self.compaction, self._next = handle, None
+        self._receive(ops.Compact(handle, summary, kept, after))
         return handle
 
     def show_compaction(self, handle: CompactionHandle | None) -> None:
         """For a move to another branch, which has its own last compaction or none."""
         if handle != self.compaction:
-            self.compaction = handle
+            self.compaction, self._next = handle, None
             self._receive(ops.ShowCompaction(handle))
 
     def is_live(self, handle: Handle) -> bool:
@@ -106,14 +143,20 @@ class Story:
 
     def visible(self) -> list[Handle]:
         """The messages that the model now sees, in order."""
-        hidden = self._covers[self.compaction] if self.compaction else ()
-        return [h for h in self._order if h in self._live and h not in hidden]
+        live = filter(self._live.__contains__, self._order)
+        if not self.compaction:
+            return list(live)
+        kept, upto, *_ = self._compactions[self.compaction]
+        return [handle for handle in live if handle > upto or handle in kept]
 
     # Requests
 
     def send_as(self, handle: Handle, messages: list[Json] | None) -> None:
         """From now on, requests have these in that message's stead. None ends that."""
-        self._receive(ops.SendAs(handle, messages))
+        sent: list[Listed] = [handle] if messages is None else _instead_of(handle, messages)
+        if sent != self._sent_as.get(handle, [handle]):
+            self._sent_as[handle] = sent
+            self._replace_in_next((handle,), sent)
 
     def instruct(self, *, system: object = None, tools: object = None) -> None:
         """Sets the system prompt or the tool definitions of later requests."""
@@ -132,16 +175,50 @@ class Story:
         `key` names the request in every copy of the file. Without one, its number does.
         `ahead` and `behind` are messages that this request alone has.
         """
-        self._receive(ops.Send(key, model, None, False, list(ahead), list(behind)))
+        if self._next is None:
+            self._next = self._laid_out()
+        listed = [*map(ops.Extra, ahead), *self._next, *map(ops.Extra, behind)]
+        self._send(key, model, listed, is_exact=False)
 
     def send_listed(
         self, key: str | None, model: str | None, messages: Sequence[Json | Handle], *, exact: bool
     ) -> None:
         """The host sends just these. `exact` says that it has recorded the request itself."""
-        kept = shared_prefix(self._listed, list(messages))  # type: ignore[arg-type]
-        self._listed = list(messages)
-        self._receive(ops.Send(key, model, ops.Listed(kept, self._listed[kept:]), exact, [], []))
+        listed = [ops.Extra(item) if isinstance(item, dict) else item for item in messages]
+        self._send(key, model, list(listed), is_exact=exact)
 
     def count(self, usage: Usage) -> None:
         """What the provider counted for the last request. A later figure replaces an earlier."""
         self._receive(ops.Count(usage))
+
+    def _send(
+        self, key: str | None, model: str | None, listed: list[Listed], *, is_exact: bool
+    ) -> None:
+        kept, self._last = shared_prefix(self._last, listed), listed
+        self._receive(ops.Send(key, model, kept, listed[kept:], is_exact))
+
+    def _replace_in_next(self, handles: tuple[Handle, ...], sent: list[Listed]) -> None:
+        """A change to the last message is common, and needs no new layout."""
+        if self._next and tuple(self._next[-1:]) == handles:
+            self._next[-1:] = sent
+        else:
+            self._next = None
+
+    def _laid_out(self) -> list[Listed]:
+        shown: list[Handle | ops.SummaryOf] = list(self.visible())
+        if self.compaction:
+            kept, upto, after, has_summary = self._compactions[self.compaction]
+            summary = ops.SummaryOf(self.compaction)
+            if after in shown:
+                position = shown.index(after) + 1
+            else:  # where the first message that it covers stood
+                live = filter(self._live.__contains__, self._order)
+                position = len(list(takewhile(kept.__contains__, live)))
+                position *= any(h <= upto and h not in kept for h in self._live)
+            if has_summary or summary in self._sent_as:
+                shown.insert(position, summary)
+        return [sent for item in shown for sent in self._sent_as.get(item, (item,))]
+
+
+def _instead_of(original: Handle | ops.SummaryOf, messages: list[Json]) -> list[Listed]:
+    return [ops.Extra(message, original) for message in messages]

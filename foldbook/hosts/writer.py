@@ -1,137 +1,217 @@
-"""Turns what happened in a transcript into events, adding only what the ledger does not have.
+"""Applies a story's operations through the domain's rules, adding only what the ledger lacks.
 
-An importer always tells the whole story from the start. While it names only messages that are
-already recorded, the writer just follows along. From the first new one, it writes.
+A story is always told from its start. While it names only messages that are already recorded, the
+writer just follows along. From the first new one, it writes.
+
+A message may also be new and yet lie in the ledger's past: an earlier release left it out, or this
+is another copy of the file. Such a *stray* is shown in requests. It joins the conversation only
+if the story turns out to part from the ledger's there.
 """
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable
+from typing import NamedTuple, assert_never
 
-from foldbook.domain import imports
+from foldbook.domain import events, imports
 from foldbook.domain.blocks import build
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 from foldbook.domain.events import Stamped
-from foldbook.domain.ids import NO_PLACE, NO_REF, Place
+from foldbook.domain.ids import NO_PLACE, NO_REF, NO_VERSION, Number, Place, Version
 from foldbook.domain.messages import Placement
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.settings import configure
-from foldbook.domain.values import Block, Message, RetireCause, owner_of
+from foldbook.domain.values import (
+    EVERY_PART,
+    Block,
+    Message,
+    RetireCause,
+    SentBody,
+    SentItem,
+    owner_of,
+)
 from foldbook.formats import dialects
 from foldbook.formats.body import Body
 from foldbook.formats.dialects import Json
-from foldbook.formats.message import ParsedMessage, as_summary, read_at
+from foldbook.formats.message import ParsedMessage, as_summary, name, read_at
 from foldbook.formats.scrubbing import still_redacted
-from foldbook.hosts.sources import ImportLog, Source, begin, move
+from foldbook.formats.tokens import TokenCounter
+from foldbook.hosts import operations as ops
+from foldbook.hosts.host import Host
+from foldbook.hosts.operations import CompactionHandle, Handle
+from foldbook.hosts.request_writer import RequestWriter
+from foldbook.hosts.sources import ImportLog, begin, move
 from foldbook.store.unit_of_work import UnitOfWork
 
-CLEARED = "[tool result cleared]"  # stands in for each host's own wording
+
+class _Change(NamedTuple):
+    parsed: ParsedMessage | None  # None: back to the original
+    has_grown: bool  # rather than been rewritten, so it keeps its ref
+
+
+class _Stray(NamedTuple):
+    parsed: ParsedMessage
+    key: str
+    at: int
 
 
 class Writer:
-    """Messages are named by their place, which `say` returns, and compactions by their Block."""
-
-    def __init__(self, work: UnitOfWork, notes: ImportLog, source: str, dialect: str) -> None:
-        self.notes = notes
-        self.line: int | None = None
-        self.title: str | None = None
-        self.profile: dict[str, object] = {"source": source, "dialect": dialect}
-        self.live: Runs = ()
-        self.compaction: Block | None = None
+    def __init__(
+        self, work: UnitOfWork, notes: ImportLog, host: Host, counter: TokenCounter | None
+    ) -> None:
         self._work = work
-        self._dialect = dialects.named(dialect)
-        self._system: str | None = None
-        self._cause: RetireCause = "rewound"
-        self._twins: Counter[str] = Counter()
-        self._changed: dict[
-            Place, tuple[ParsedMessage | None, bool]
-        ] = {}  # None: back to the original
-
-        self._places: dict[str | None, Place] = {}
-        self._told_at = 0
-        session, told = work.session, begin(work, source, self._note)
-        self._told_live = told.live
-        self._told = next((b for b in told.blocks.values() if b.origin is None), None)
-        self._blocks = {r.block.host_id: r.block for r in session.index.blocks()}
-        self._seen: Runs = ()
+        self._notes = notes
+        self._counter = counter
+        self._dialect = dialects.named(host.dialect)
+        self._requests = RequestWriter(work, self._sent_item)
         self._writing = False
-        self._latest = 0
 
-    def at(self, time: int | None, line: int | None = None) -> None:
-        """Begins the next moment of the story."""
+        # The story so far
+        self._line: int | None = None
+        self._latest = 0
+        self._title: str | None = None
+        self._system: str | None = None
+        self._profile: dict[str, object] = {"source": host.name, "dialect": host.dialect}
+        self._live: Runs = ()
+        self._seen: Runs = ()
+        self._compaction: Block | None = None
+        self._compactions: dict[CompactionHandle | None, Block] = {}
+        self._place_of: dict[Handle, Place] = {}
+        self._strays: dict[Handle, _Stray] = {}
+        self._absent: set[Handle] = set()  # strays that have been dropped or compacted
+        self._twins: Counter[str] = Counter()
+        self._cause: RetireCause = "rewound"
+        self._changed: dict[Place, _Change] = {}
+
+        # What the ledger has been told
+        self._places: dict[str | None, Place] = {}
+        self._versions: dict[Place, Version] = {}
+        self._tokens: dict[Place, int] = {}
+        self._told_at = 0
+        self._reached = NO_VERSION  # the version that following along has come to
+        told = begin(work, host.name, self._note)
+        self._told_last = max(self._versions, default=NO_PLACE)
+        self._told_live = told.live
+        self._told = next((b for b in told.blocks.values() if b.is_from_a_source), None)
+        self._blocks = {r.block.host_id: r.block for r in work.session.index.blocks()}
+
+    def apply(self, operation: ops.Operation) -> None:  # noqa: C901  # one case for each
+        match operation:
+            case ops.At():
+                self._begin_moment(*operation)
+            case ops.Say():
+                self._say(operation)
+            case ops.Send():
+                self._send(operation)
+            case ops.Count():
+                self._requests.count(operation.usage)
+            case ops.Rewrite():
+                self._rewrite(*operation)
+            case ops.Drop():
+                self._absent.update(self._strays.keys() & operation.handles)
+                self._live = runs.difference(self._live, self._runs_of(operation.handles))
+                self._cause = operation.cause
+            case ops.BringBack():
+                self._absent.difference_update(operation.handles)
+                self._live = runs.union(self._live, self._runs_of(operation.handles))
+            case ops.Compact():
+                self._compact(operation)
+            case ops.ShowCompaction():
+                self._compaction = self._compactions.get(operation.handle)
+            case ops.Describe():
+                self._describe(dict(operation.settings))
+            case ops.Instruct():
+                self._requests.instruct(operation)
+                self._system = (
+                    operation.system if isinstance(operation.system, str) else self._system
+                )
+            case _:
+                assert_never(operation)
+
+    def finish(self) -> str | None:
+        """May give a note for the report."""
+        self._requests.flush()
+        if not self._writing and self._is_older_copy():
+            return "the ledger already has a later state of this session"
+        self._write()
+        work = self._work
+        work.run(configure(work.session, title=work.keep_text(self._title), **self._profile))
+        return None
+
+    def _begin_moment(self, time: int | None, line: int | None) -> None:
         if self._writing:
             self._write()
         self._work.spill()
-        self._work.at, self.line = time or self._work.at, line
+        self._work.at, self._line = time or self._work.at, line
         self._latest = max(self._latest, time or 0)
 
-    def system(self, text: object) -> None:
-        self._system = text if isinstance(text, str) else None
+    def _describe(self, settings: dict[str, object]) -> None:
+        if title := settings.pop("title", None):
+            self._title = str(title)
+        self._profile |= {k: name(v) if isinstance(v, str) else v for k, v in settings.items()}
 
-    def say(
-        self,
-        message: Json,
-        key: str | None = None,
-        before: Place = NO_PLACE,
-        *,
-        is_prompt: bool = False,
-    ) -> Place | None:
-        """A message joins the conversation. Without a key, its words and their count name it."""
-        parsed = self.read(message)
+    def _say(self, say: ops.Say) -> None:
+        injected = EVERY_PART if say.injected is True else say.injected or ()
+        parsed = self._read(say.message, injected)
         if parsed is None:
-            return None
-        if key is None:
+            return
+        before = self._place_of.get(say.before, NO_PLACE) if say.before else NO_PLACE
+        key = self._key_for(say, parsed, before)
+        if place := self._places.get(key):
+            if say.handle in self._place_of:
+                self._requests.forget(say.handle)
+            self._place_of[say.handle] = place
+            self._seen = runs.union(self._seen, ((place, place),))
+            self._live = runs.union(self._live, ((place, place),))
+            self._reached = max(self._reached, self._versions[place])
+            self._change(place, parsed, has_grown=True)
+        elif self._is_in_the_past():
+            self._strays[say.handle] = _Stray(parsed, key, self._work.at)
+        else:
+            self._write()
+            if say.is_prompt and not self._title and not self._work.session.profile.title:
+                # The title is the first prompt itself. A shortened copy would escape a redaction.
+                self._work.run(configure(self._work.session, title=parsed.body.digest))
+            self._record(say.handle, parsed, key, before)
+
+    def _key_for(self, say: ops.Say, parsed: ParsedMessage, before: Place) -> str:
+        if not (key := say.key and name(say.key)):
             self._twins[words := parsed.facts.fingerprint] += 1
             key = f"{words}-{self._twins[words]}"
         # Another file of the same session can have it elsewhere, and a place cannot move.
         while (place := self._places.get(key)) and not before and self._is_behind(place):
             key += "+"
-        if place:
-            self._seen = runs.union(self._seen, ((place, place),))
-            self._change(place, parsed, grown=True)
-            self.bring_back([place])
-            return place
-        if is_prompt and not self.title and not self._work.session.profile.title:
-            # The title is the first prompt itself. A shortened copy would escape a redaction.
-            self.profile["title"] = parsed.body.digest
-        self._write()
-        if "title" in self.profile:
-            self._work.run(configure(self._work.session, title=self.profile.pop("title")))
-        facts = self._work.keep_message(parsed)._replace(host_id=key)
-        (recorded,) = self._work.run(imports.add(self._work.session, [Placement(facts, before)]))
-        place = self._places[key] = recorded.place
-        self.live = self._told_live = runs.union(self.live, ((place, place),))
-        return place
+        return key
 
-    def unsent(self, message: Json, key: str | None = None) -> None:
-        """A message that is in the file, but that the host leaves out of its requests."""
-        if place := self.say(message, key):
-            self.drop([place], "removed")
+    def _record(self, handle: Handle, parsed: ParsedMessage, key: str, before: Place) -> None:
+        work = self._work
+        facts = work.keep_message(parsed, self._counter)._replace(host_id=key)
+        (recorded,) = work.run(imports.add(work.session, [Placement(facts, before)]))
+        place = self._places[key] = self._place_of[handle] = recorded.place
+        self._versions[place], self._tokens[place] = work.session.version, recorded.tokens
+        self._live = runs.union(self._live, ((place, place),))
+        self._told_live = runs.union(self._told_live, ((place, place),))
 
-    def rewrite(self, place: Place, message: Json) -> None:
-        """The host changes a message where it stands."""
-        if parsed := self.read(message):
-            self._change(place, parsed, grown=False)
+    def _rewrite(self, handle: Handle, message: Json | None) -> None:
+        self._requests.forget(handle)
+        session, place = self._work.session, self._place_of.get(handle)
+        if place and message is None:
+            self._changed.pop(place, None)
+            if place in session.current_message_at:
+                self._changed[place] = _Change(None, has_grown=False)
+        elif place and message is not None:
+            if parsed := self._read(message, session.message(place).injected):
+                self._change(place, parsed, has_grown=False)
+        elif message and (stray := self._strays.get(handle)):
+            parsed = self._read(message, stray.parsed.facts.injected)
+            self._strays[handle] = stray._replace(parsed=parsed or stray.parsed)
 
-    def reset(self, place: Place) -> None:
-        """The host has the message as it first was."""
-        self._changed.pop(place, None)
-        if place in self._work.session.current_message_at:
-            self._changed[place] = (None, False)
-
-    def drop(self, places: Iterable[Place], cause: RetireCause = "rewound") -> None:
-        self.live, self._cause = runs.difference(self.live, runs.of(places)), cause
-
-    def bring_back(self, places: Iterable[Place]) -> None:
-        self.live = runs.union(self.live, runs.of(places))
-
-    def compact(
-        self, summary: Json | None, keep: Collection[Place], after: Place | None = None
-    ) -> Block:
-        """A summary replaces all but `keep`. It stands after that place, or else first."""
-        work, previous = self._work, self.compaction
-        parsed = self.read(summary) if summary else None
-        covers = runs.difference(self.live, runs.of(keep))
+    def _compact(self, compact: ops.Compact) -> None:
+        work, previous = self._work, self._compaction
+        parsed = self._read(compact.summary) if compact.summary else None
+        covers = runs.difference(self._live, self._runs_of(compact.keep))
+        self._absent |= self._strays.keys() - compact.keep
         # Named by what it is, since files have no id for it that another copy would share.
         key = Body.of([covers, parsed and parsed.body.digest, previous and previous.id]).digest
         if key not in self._blocks:
@@ -144,136 +224,160 @@ class Writer:
                 covers,
                 host_id=key,
                 tier=build.tier_above([previous] if previous else []),
-                summary=as_summary(parsed) if parsed else None,
-                anchor=first if after is None else after,
+                summary=as_summary(parsed, self._counter) if parsed else None,
+                anchor=self._place_of.get(compact.after, first) if compact.after else first,
                 children=tuple(block.id for block in imports.active_blocks(work.session)),
             )
             work.run(imports.commit(work.session, self._told))
-        self.compaction = self._blocks[key]
-        return self.compaction
+        self._compaction = self._compactions[compact.handle] = self._blocks[key]
 
-    def visible(self) -> list[Message]:
-        """The messages that the model now sees, each as it was first said."""
-        session = self._work.session
-        places = runs.difference(self.live, self.compaction.covers if self.compaction else ())
-        return session.first_messages_at(runs.numbers(session.order.arrange(places)))
+    def _send(self, send: ops.Send) -> None:
+        if not self._requests.begin(send):
+            return
+        if not self._is_in_the_past():
+            self._write()
+        version = self._work.session.version if self._writing else max(self._reached, Version(1))
+        compaction = self._compaction
+        shown = runs.difference(self._live, compaction.covers) if compaction else self._live
+        estimate = sum(map(self._tokens.__getitem__, runs.numbers(shown)))
+        self._requests.hold(send, version, estimate + (compaction.tokens if compaction else 0))
 
-    def body(self, place: Place) -> Json:
-        """The message at `place`, at this moment of the story."""
-        session = self._work.session
-        parsed, _ = self._changed.get(place, (None, False))
-        number = place if place in self._changed else session.message_at(place).number
-        (stored,) = self._work.opened.content.bodies_of([session.message(number)])
-        message: Json = (parsed.body if parsed else stored).value()
-        return message
+    def _sent_item(self, listed: ops.Listed) -> SentItem | None:
+        """None for a message that could not be read."""
+        if isinstance(listed, ops.SummaryOf):
+            block = self._compactions[listed.compaction]
+            return block.id if block.summary else None
+        if isinstance(listed, ops.Extra):
+            return self._sent_body(self._read(listed.message), listed.instead_of)
+        if stray := self._strays.get(listed):
+            return self._sent_body(stray.parsed, None)
+        if not (place := self._place_of.get(listed)):
+            return None
+        if change := self._changed.get(place):
+            return self._sent_body(change.parsed, listed) or Number(place)
+        return self._work.session.current_message_at.get(place, Number(place))
 
-    def read(self, message: Json) -> ParsedMessage | None:
+    def _sent_body(
+        self, parsed: ParsedMessage | None, original: Handle | ops.SummaryOf | None
+    ) -> SentBody | None:
+        if parsed is None:
+            return None
+        session, owner = self._work.session, ""
+        if isinstance(original, ops.SummaryOf):
+            owner = owner_of(self._compactions[original.compaction])
+        elif original and (place := self._place_of.get(original)):
+            owner = owner_of(session.message_at(place))
+        return SentBody(self._work.keep(parsed.body, parsed.facts.fingerprint), owner)
+
+    def _runs_of(self, handles: Iterable[Handle]) -> Runs:
+        return runs.of(filter(None, map(self._place_of.get, handles)))
+
+    def _read(self, message: Json, injected: tuple[int, ...] = ()) -> ParsedMessage | None:
+        line = self._line
         try:
-            return read_at(
-                f"line {self.line}" if self.line else "a message", message, self._dialect
-            )
+            parsed = read_at(f"line {line}" if line else "a message", message, self._dialect)
         except LimitExceeded:
             raise
         except InvalidInput as error:
-            self.notes.skip(self.line, str(error).partition(": ")[2].rstrip("."))
+            self._notes.skip(line, str(error).partition(": ")[2].rstrip("."))
             return None
-
-    def finish(self) -> str | None:
-        if not self._writing and self._is_older_copy():
-            return "the ledger already has a later state of this session"
-        self._write()
-        self._work.run(
-            configure(self._work.session, title=self._work.keep_text(self.title), **self.profile)
+        return (
+            parsed._replace(facts=parsed.facts._replace(injected=injected)) if injected else parsed
         )
-        return None
+
+    def _is_in_the_past(self) -> bool:
+        """Whether the ledger has been told of a later point of the story than this."""
+        is_early = not self._writing and 0 < self._latest <= self._told_at
+        return is_early and bool(self._told_last) and not runs.contains(self._seen, self._told_last)
 
     def _is_older_copy(self) -> bool:
         session = self._work.session
-        saved, known = self.profile.get("source_saved"), session.profile.source_saved
+        saved, known = self._profile.get("source_saved"), session.profile.source_saved
         if isinstance(saved, int) and known and saved != known:
             return saved < known
-        grown = {place: parsed for place, (parsed, grew) in self._changed.items() if grew}
+        grown = {place: parsed for place, (parsed, has_grown) in self._changed.items() if has_grown}
         stored = self._work.opened.content.bodies_of(map(session.message_at, grown))
         shrunk = any(
             not parsed or len(parsed.body.raw) < len(body.raw)
             for parsed, body in zip(grown.values(), stored, strict=True)
         )
         unseen = runs.difference(self._told_live, self._seen)
-        differs = self._changed or self.live != self._told_live or self._told != self.compaction
+        differs = self._changed or self._live != self._told_live or self._told != self._compaction
         return bool(unseen or (differs and self._latest < self._told_at + shrunk))
 
     def _note(self, stamped: Stamped) -> None:
         self._told_at = max(self._told_at, stamped.at)
-        for message in getattr(stamped.event, "messages", ()):
-            self._places.setdefault(message.host_id, message.place)
+        if isinstance(stamped.event, events.RequestSent):
+            self._requests.note(stamped.event)
+        elif isinstance(stamped.event, events.MessagesRecorded):
+            for message in stamped.event.messages:
+                self._places.setdefault(message.host_id, message.place)
+                self._versions.setdefault(message.place, stamped.version)
+                self._tokens[message.place] = message.tokens
 
     def _is_behind(self, place: Place) -> bool:
         order = self._work.session.order
-        return not runs.contains(self.live, place) and bool(
-            order.arrange(self.live, order.rank(place))
-        )
+        is_live = runs.contains(self._live, place)
+        return not is_live and bool(order.arrange(self._live, order.rank(place)))
 
-    def _change(self, place: Place, parsed: ParsedMessage, *, grown: bool) -> None:
-        opened, session = self._work.opened, self._work.session
+    def _change(self, place: Place, parsed: ParsedMessage, *, has_grown: bool) -> None:
+        content, session = self._work.opened.content, self._work.session
 
         def shown(form: Message) -> str:
             return session.shown_body(owner_of(form), form.body or "")
 
         forms = [session.message_at(place), session.message(place)]
-        if grown and all(form.body != parsed.body.digest for form in forms):
-            for body in opened.content.bodies_of(
-                form for form in forms if shown(form) != form.body
-            ):
-                parsed = self.read(still_redacted(parsed.body.value(), body.value())) or parsed
-        holder, original = (parsed.body.digest in (form.body, shown(form)) for form in forms)
-        if holder:
+        if has_grown and all(form.body != parsed.body.digest for form in forms):
+            for body in content.bodies_of(form for form in forms if shown(form) != form.body):
+                clean = still_redacted(parsed.body.value(), body.value())
+                parsed = self._read(clean, parsed.facts.injected) or parsed
+        is_current, is_original = (parsed.body.digest in (form.body, shown(form)) for form in forms)
+        if is_current:
             self._changed.pop(place, None)
         else:
-            self._changed[place] = (None if original else parsed, grown)
+            self._changed[place] = _Change(None if is_original else parsed, has_grown)
 
     def _write(self) -> None:
         """Brings the ledger to this moment of the story."""
         work = self._work
         if not self._writing:
             self._writing = True
-            if not work.session.version:
-                title, system = work.keep_text(self.title), work.keep_text(self._system)
-                work.run(
-                    configure(work.session, **{"title": title, "system": system} | self.profile)
-                )
-        if self.live != self._told_live:
-            gone = runs.difference(self._told_live, self.live)
-            move(work, gone, runs.difference(self.live, self._told_live), self._cause)
-            self._told_live, self._cause = self.live, "rewound"
+            self._start_writing()
+        if self._live != self._told_live:
+            gone = runs.difference(self._told_live, self._live)
+            move(work, gone, runs.difference(self._live, self._told_live), self._cause)
+            self._told_live, self._cause = self._live, "rewound"
         if self._changed:
             self._write_replacements()
             self._changed = {}
-        if (self._told and self._told.id) != (self.compaction and self.compaction.id):
-            work.run(imports.show_only(work.session, self.compaction))
-            self._told = self.compaction
+        if (self._told and self._told.id) != (self._compaction and self._compaction.id):
+            work.run(imports.show_only(work.session, self._compaction))
+            self._told = self._compaction
+
+    def _start_writing(self) -> None:
+        work, now = self._work, self._work.at
+        if not work.session.version:
+            title, system = work.keep_text(self._title), work.keep_text(self._system)
+            work.run(configure(work.session, title=title, system=system, **self._profile))
+        if not runs.difference(self._told_live, self._seen):
+            return
+        known = sorted(self._place_of)
+        for handle in sorted(self._strays.keys() - self._absent):
+            parsed, key, work.at = self._strays.pop(handle)
+            later = (self._place_of[other] for other in known[bisect_right(known, handle) :])
+            self._record(handle, parsed, key, before=next(later, NO_PLACE))
+        work.at = now
 
     def _write_replacements(self) -> None:
-        """A message that only grew keeps its ref."""
         work, session = self._work, self._work.session
         unchanged = [place for place, (parsed, _) in self._changed.items() if parsed is None]
         work.run(imports.put_back_first_messages(unchanged))
         placements = []
-        for place, (parsed, grown) in self._changed.items():
+        for place, (parsed, has_grown) in self._changed.items():
             if parsed:
                 old = session.message_at(place)
-                facts = work.keep_message(parsed)._replace(host_id=old.host_id)
-                placements.append(
-                    Placement(facts, replaces=place, ref=old.ref if grown else NO_REF)
-                )
+                facts = work.keep_message(parsed, self._counter)._replace(host_id=old.host_id)
+                ref = old.ref if has_grown else NO_REF
+                placements.append(Placement(facts, replaces=place, ref=ref))
         work.run(imports.add(session, placements))
-
-
-def transcript(
-    notes: ImportLog, session_id: str, source: str, dialect: str, play: Callable[[Writer], None]
-) -> Source:
-    def tell(work: UnitOfWork) -> str | None:
-        writer = Writer(work, notes, source, dialect)
-        play(writer)
-        return writer.finish()
-
-    return Source(session_id, source, tell)
+        self._tokens.update((place, session.message_at(place).tokens) for place in self._changed)

@@ -33,7 +33,10 @@ class Content:
         return title_in(self.body("title", digest), self.dialect) if digest else None
 
     def body(self, owner: Owner, digest: Digest) -> Body:
-        return self._bodies([self._latest.shown_body(owner, digest)])[0]
+        return self.bodies(owner, [digest])[0]
+
+    def bodies(self, owner: Owner, digests: Iterable[Digest]) -> list[Body]:
+        return self._bodies([self._latest.shown_body(owner, digest) for digest in digests])
 
     def bodies_of(self, items: Iterable[Item]) -> list[Body]:
         """The bodies of those items that have one."""

@@ -9,12 +9,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.errors import DamagedSession
-from foldbook.domain.events import BlockCommitted, MessagesRecorded, Stamped
+from foldbook.domain.events import BlockCommitted, MessagesRecorded, RequestSent, Stamped
 from foldbook.domain.ids import Number, Place, Ref, Version
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.values import BlockRecord, InactiveCause, Message, Retirement
-from foldbook.projections.indexes import block_index, message_index, sweeps
+from foldbook.projections.indexes import block_index, message_index, requests, sweeps
 from foldbook.store import mapper
 from foldbook.store.database import Database
 from foldbook.store.errors import ProjectionsIncomplete
@@ -106,6 +106,14 @@ class StoredIndex:
         if sorted(found) != self._latest.ever_swept:
             raise ProjectionsIncomplete(self._id, "a sweep")
         return found
+
+    def requests(self, upto: int) -> list[tuple[RequestSent, int]]:
+        """The first `upto` requests, each with its time."""
+        versions = requests.versions(self._settled(), self._id, upto)
+        if len(versions) < upto:
+            raise ProjectionsIncomplete(self._id, "a request")
+        found = self._storage.log.events_at(self._id, versions)
+        return [(s.event, s.at) for s in found if isinstance(s.event, RequestSent)]
 
     def events(self) -> Iterator[Stamped]:
         self._settled()

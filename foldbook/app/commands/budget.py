@@ -15,6 +15,7 @@ from foldbook.app.view import View
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks import ranges
 from foldbook.domain.errors import InvalidInput, Refused
+from foldbook.domain.requests import context_tokens
 from foldbook.domain.values import Block, Item
 from foldbook.store.open_session import OpenSession
 from foldbook.store.unit_of_work import UnitOfWork
@@ -53,7 +54,8 @@ def fold_to(
 
     def next_job(opened: OpenSession) -> _Job | View:
         session = opened.session
-        if items := plan.next_stretch(session, opened.live_view.tokens):
+        tokens = context_tokens(session, opened.live_view.tokens)
+        if items := plan.next_stretch(session, tokens):
             messages = [body.value() for body in opened.content.bodies_of(items)]
             return _Job(fold.range_over(items), messages, session.version)
         return View(opened, labels=labels)

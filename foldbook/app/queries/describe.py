@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from foldbook.app.entries import parts_of, tools_called_for
 from foldbook.app.results import BlockInfo, MessageInfo, RefInfo
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.exchanges import is_protected
@@ -49,6 +50,7 @@ def message_infos(opened: OpenSession, messages: Sequence[Message]) -> list[Mess
     bodies = iter(opened.content.bodies_of(messages))
     gone = runs.difference(runs.of(message.place for message in messages), session.live)
     retirements = session.index.retirements(gone)
+    tools = tools_called_for(opened, messages)
     infos = []
     for message, info in zip(messages, ref_infos(opened, messages), strict=True):
         body = next(bodies).value() if message.body else None
@@ -60,6 +62,9 @@ def message_infos(opened: OpenSession, messages: Sequence[Message]) -> list[Mess
                 **vars(info),
                 body=body,
                 text=plain_text(body, opened.content.dialect) if body else "",
+                parts=parts_of(body, opened.content.dialect, tools, message.injected)
+                if body
+                else [],
                 cause="replaced" if successor else cause,
                 replaced_by=name_of(successor) if successor else None,
                 replaces=name_of(original) if original else None,

@@ -41,6 +41,8 @@ def kind_of(event: Event) -> EventKind:  # noqa: C901  # one case for each event
             return "redact"
         case events.ThinkingChecked():
             return "thinking"
+        case events.RequestSent():
+            return "request"
         case events.SessionStarted():
             return "start"
         case events.SessionDescribed():

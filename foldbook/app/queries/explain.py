@@ -79,6 +79,7 @@ def _concerns(event: Event, item: Item, blocks: set[str]) -> bool:  # noqa: C901
             | events.SessionDescribed()
             | events.SessionForked()
             | events.ThinkingChecked()
+            | events.RequestSent()
         ):
             return False
         case _:

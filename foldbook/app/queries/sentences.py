@@ -96,6 +96,10 @@ def _plain_sentence(  # noqa: C901  # one case for each event
         case events.ContentErased():
             names = dict.fromkeys(name_of_owner(session, owner) for owner in event.erasures)
             return f"Erased the content of {', '.join(names)}"
+        case events.RequestSent():
+            counted = event.usage.input_tokens
+            size = f"{counted:,} tokens" if counted else f"about {event.estimate:,} tokens"
+            return f"Sent request {event.n} to {event.model or 'the model'}: {size}"
         case events.ThinkingChecked():
             shown = (item for item in session.shown_items if isinstance(item, Message))
             stale = [m for m in shown if runs.contains(event.stale, m.place)]

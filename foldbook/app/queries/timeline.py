@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from foldbook.app.arguments import When, checked, to_datetime
 from foldbook.app.context import SessionContext
+from foldbook.app.entries import entries_of
 from foldbook.app.queries.event_kinds import kind_of, name_of_event
 from foldbook.app.queries.sentences import sentence
 from foldbook.app.queries.versions import as_of, version_for, version_from
 from foldbook.app.results import Diff, Step
-from foldbook.app.view import entries_of
-from foldbook.domain.events import Event, MessagesRecorded, Stamped
+from foldbook.domain.events import Event, MessagesRecorded, RequestSent, Stamped
 from foldbook.domain.refs import name_of
+from foldbook.domain.requests import context_tokens
 from foldbook.domain.values import Block, Item
 from foldbook.projections.live_view import appended_by
 from foldbook.store.open_session import OpenSession
@@ -60,7 +61,14 @@ def diff(opened: OpenSession, start: When, end: When | None) -> Diff:
         entries_of(opened, [item for _, item in added]),
         entries_of(opened, removed),
         new.live_view.tokens - old.live_view.tokens,
+        (_counted_tokens(old), _counted_tokens(new)),
     )
+
+
+def _counted_tokens(opened: OpenSession) -> int | None:
+    if opened.session.last_request.unestimated_tokens is None:
+        return None
+    return context_tokens(opened.session, opened.live_view.tokens)
 
 
 def key_of(item: Item) -> int | str:
@@ -123,6 +131,7 @@ class _Walker:
             change=change,
             added=[name_of(item) for _, item in added],
             removed=list(map(name_of, removed)),
+            input_tokens=event.usage.input_tokens if isinstance(event, RequestSent) else None,
         )
         return ViewChange(step, event, added, removed)
 

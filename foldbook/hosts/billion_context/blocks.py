@@ -18,7 +18,7 @@ from foldbook.hosts.billion_context.saved import (
     ids_under_any_scheme,
     without_copy_number,
 )
-from foldbook.hosts.sources import identifier
+from foldbook.hosts.host import identifier
 from foldbook.store.unit_of_work import UnitOfWork
 
 

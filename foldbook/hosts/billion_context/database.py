@@ -13,7 +13,7 @@ from foldbook.domain.errors import InvalidInput
 from foldbook.formats import jsonl
 from foldbook.formats.dialects.base import Json, object_at, text_of
 from foldbook.hosts.billion_context.saved import SUMMARY_ROW, SavedMessage, SavedSession
-from foldbook.hosts.sources import identifier, moment
+from foldbook.hosts.host import identifier, moment
 
 _MEDIA = re.compile(rb'\{\s*"\$media"\s*:\s*"([0-9a-f]{64})"\s*\}|\{\$media:([0-9a-f]{64})\}')
 _COPY_ATTEMPTS = 5

@@ -20,7 +20,8 @@ from foldbook.formats.message import name
 from foldbook.hosts.billion_context.blocks import BlockReader
 from foldbook.hosts.billion_context.match import SourceMessage, match
 from foldbook.hosts.billion_context.saved import EXCLUSIONS, SOURCE, SavedSession
-from foldbook.hosts.sources import begin, identifier, moment, move
+from foldbook.hosts.host import identifier, moment
+from foldbook.hosts.sources import begin, move
 from foldbook.store.unit_of_work import UnitOfWork
 
 

@@ -8,7 +8,7 @@ from foldbook.domain.errors import InvalidInput
 from foldbook.formats import files, jsonl
 from foldbook.formats.dialects.base import Json, object_at, objects_in, text_of
 from foldbook.hosts.billion_context.saved import SavedMessage, SavedSession
-from foldbook.hosts.sources import identifier, moment
+from foldbook.hosts.host import identifier, moment
 
 _ZSTD = b"BILIZSTD1"
 _ENCRYPTED = b"BILIENC1"

@@ -11,7 +11,8 @@ from foldbook.formats.dialects import Json
 from foldbook.hosts.billion_context import database, json_files
 from foldbook.hosts.billion_context.importer import tell
 from foldbook.hosts.billion_context.saved import SOURCE
-from foldbook.hosts.sources import ImportLog, Source, moment
+from foldbook.hosts.host import moment
+from foldbook.hosts.sources import ImportLog, Source
 from foldbook.store.unit_of_work import UnitOfWork
 
 _EGRESS = "session {} is in egress mode, whose history Foldbook cannot read"

@@ -115,6 +115,7 @@ def _mark(kind: EventKind) -> str | None:
             | "hide"
             | "redact"
             | "thinking"
+            | "request"
         ):
             return None
         case _:

@@ -1,0 +1,30 @@
+"""Records that a view was sent to the model."""
+
+from foldbook.app.queries.requests import info
+from foldbook.app.results import RequestInfo
+from foldbook.app.view import View
+from foldbook.domain import requests
+from foldbook.domain.errors import InvalidInput
+from foldbook.domain.requests import RequestFacts
+from foldbook.domain.values import Usage
+from foldbook.formats.body import Body
+from foldbook.store.unit_of_work import UnitOfWork
+
+
+def record_request(
+    work: UnitOfWork, view: View, usage: Usage, model: str | None, tools: Body | None
+) -> RequestInfo:
+    session = work.session
+    if view.session_id != session.id or view.version > session.version:
+        raise InvalidInput(f"that is a view of session {view.session_id}, not of {session.id}.")
+    facts = RequestFacts(
+        view.version,
+        view.tokens,
+        model=model,
+        usage=usage,
+        exact=True,
+        system=view.system_digest,
+        tools=work.keep(tools) if tools else None,
+        labels=view.labels,
+    )
+    return info(work.run(requests.record(session, facts)), work.at)

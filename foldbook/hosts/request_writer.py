@@ -1,0 +1,81 @@
+"""Turns a story's requests into events, adding only those that the ledger does not have."""
+
+from collections.abc import Callable
+
+from foldbook.domain import requests
+from foldbook.domain.events import RequestSent
+from foldbook.domain.ids import Version
+from foldbook.domain.requests import RequestFacts
+from foldbook.domain.values import SentItem, Usage
+from foldbook.formats.body import Body
+from foldbook.formats.message import name
+from foldbook.formats.usage import storable
+from foldbook.hosts import operations as ops
+from foldbook.store.unit_of_work import UnitOfWork
+
+_LONGEST_MODEL_NAME = 200
+
+
+class RequestWriter:
+    """A request is written once the next begins, since its usage comes with its reply."""
+
+    def __init__(self, work: UnitOfWork, resolve: Callable[[ops.Listed], SentItem | None]) -> None:
+        self._work = work
+        self._resolve = resolve
+        self._known: dict[str | None, RequestSent] = {}
+        self._stored: list[SentItem] = []  # the items of the last request in the ledger
+        self._listed: list[ops.Listed] = []
+        self._resolved: list[SentItem | None] = []  # the first of those, as the ledger names them
+        self._instructions: dict[str, Body] = {}
+        self._count = 0
+        self._key: str | None = None
+        self._usage = Usage()
+        self._pending: tuple[int, RequestFacts, list[SentItem]] | None = None
+
+    def note(self, event: RequestSent) -> None:
+        """Is told of each request that an earlier import has recorded."""
+        self._known[event.host_id] = event
+        requests.follow(self._stored, event)
+
+    def instruct(self, instruct: ops.Instruct) -> None:
+        for field, value in instruct._asdict().items():
+            if value is not None:
+                self._instructions[field] = Body.of(value)
+
+    def forget(self, handle: ops.Handle) -> None:
+        """That message has changed, so the next request must look it up again."""
+        if handle in self._listed:
+            del self._resolved[self._listed.index(handle) :]
+
+    def begin(self, send: ops.Send) -> bool:
+        """Gives whether the request is new, in which case `hold` must follow."""
+        self.flush()
+        self._count += 1
+        self._key = name(send.key or f"#{self._count}")
+        self._listed[send.kept :] = send.added
+        del self._resolved[send.kept :]
+        return self._key not in self._known
+
+    def hold(self, send: ops.Send, view: Version, estimate: int) -> None:
+        self._resolved += map(self._resolve, self._listed[len(self._resolved) :])
+        model = name(send.model[:_LONGEST_MODEL_NAME]) if send.model else None
+        kept = {field: self._work.keep(body) for field, body in self._instructions.items()}
+        facts = RequestFacts(view, estimate, self._key, model, exact=send.is_exact)
+        facts = facts._replace(system=kept.get("system"), tools=kept.get("tools"))
+        self._pending = (self._work.at, facts, list(filter(None, self._resolved)))
+
+    def count(self, usage: Usage) -> None:
+        self._usage = storable(usage)
+
+    def flush(self) -> None:
+        work, usage, now = self._work, self._usage, self._work.at
+        if self._pending:
+            work.at, facts, items = self._pending
+            recording = requests.record(
+                work.session, facts._replace(usage=usage), items, self._stored
+            )
+            self._known[self._key] = work.run(recording)
+            self._stored = items
+        elif self._key:
+            work.run(requests.recount(work.session, self._known[self._key], usage))
+        work.at, self._pending, self._key, self._usage = now, None, None, Usage()

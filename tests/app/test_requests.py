@@ -1,0 +1,91 @@
+"""Requests of an embedded session."""
+
+import pytest
+from anthropic.types import Usage as AnthropicUsage
+from openai.types import CompletionUsage
+from openai.types.responses import ResponseUsage
+
+from foldbook import InvalidInput
+from tests.support.talk import assistant, chat, user
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        AnthropicUsage(
+            input_tokens=5,
+            cache_read_input_tokens=900,
+            cache_creation_input_tokens=95,
+            output_tokens=20,
+        ),
+        CompletionUsage.construct(
+            prompt_tokens=1000, completion_tokens=20, prompt_tokens_details={"cached_tokens": 900}
+        ),
+        ResponseUsage.construct(
+            input_tokens=1000, output_tokens=20, input_tokens_details={"cached_tokens": 900}
+        ),
+    ],
+    ids=["anthropic", "openai-chat", "openai-responses"],
+)
+def test_input_includes_what_was_cached_whichever_sdk_counted(session, usage):
+    recorded = session.record_request(session.append(chat(1)), usage=usage, model="big")
+
+    assert (recorded.input_tokens, recorded.cached_tokens, recorded.output_tokens) == (
+        1000,
+        900,
+        20,
+    )
+    assert session.requests() == [recorded]
+
+
+def test_a_request_is_the_view_that_was_sent_whatever_came_later(stored):
+    session = stored.session("s", dialect="anthropic")
+    view = session.sync(chat(3), labels=True, system="Be brief.")
+    session.append([assistant("reply")])
+
+    session.record_request(view, tools=session.tools())
+    session.fold("m1", "m2", "Summary.")
+
+    request = session.request(1)
+    assert (request.messages, request.entries) == (view.messages, view.entries)
+    assert (request.system, request.tools, request.exact) == ("Be brief.", session.tools(), True)
+
+
+def test_fold_to_goes_by_what_the_provider_counted(session):
+    view = session.append([*chat(20, "word " * 40), user("go")])
+    assert session.fold_to(2000, lambda messages: "Summary.").version == view.version
+
+    session.record_request(view, usage={"input_tokens": 2100})
+
+    assert session.view().context_tokens == 2100
+    assert session.fold_to(2000, lambda messages: "Summary.").context_tokens <= 2000
+
+
+def test_undo_passes_over_a_request(session):
+    session.append(chat(4))
+    session.fold("m1", "m2", "Summary.")
+    session.record_request(session.view())
+
+    session.undo()
+
+    assert (session.view().messages, len(session.requests())) == (chat(4), 1)
+
+
+def test_a_fork_has_its_parents_requests_unless_it_is_cut(session):
+    session.record_request(session.append(chat(3)))
+
+    assert session.fork("whole").request(1).messages == chat(3)
+    assert session.fork("cut", "m1").requests() == []
+
+
+def test_a_wrong_request_is_refused_by_name(ledger, session):
+    view = session.append(chat(1))
+
+    with pytest.raises(InvalidInput, match="view of session other"):
+        session.record_request(ledger.session("other").view())
+    with pytest.raises(InvalidInput, match="has neither"):
+        session.record_request(view, usage={"tokens": 5})
+    with pytest.raises(InvalidInput, match="input_tokens is -1"):
+        session.record_request(view, usage={"input_tokens": -1})
+    with pytest.raises(InvalidInput, match="has no recorded requests"):
+        session.request(1)

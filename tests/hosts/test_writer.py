@@ -1,0 +1,196 @@
+"""The writer, with a made-up host whose records are the calls to make on its story."""
+
+import io
+import json
+
+import pytest
+
+from foldbook import Ledger
+from foldbook.domain.values import Usage
+from foldbook.hosts import discovery
+from foldbook.hosts.host import Host, Transcript
+from tests.support.shapes import result, text, use
+from tests.support.sql import stored_text
+from tests.support.talk import assistant, m, refs, user
+
+
+def transcripts(file):
+    def tell(story):
+        for line, record in file.records():
+            story.at(record["second"] * 10**6, line)
+            arguments = record["arguments"]
+            if record["step"] == "count":
+                arguments = [Usage(*arguments)]
+            getattr(story, record["step"])(*arguments, **record["options"])
+
+    yield Transcript("s", tell)
+
+
+@pytest.fixture
+def tell(ledger, tmp_path, monkeypatch):
+    host = Host("toy", "anthropic", transcripts, owns_record=lambda record: "step" in record)
+    monkeypatch.setattr(discovery, "HOSTS", (host,))
+
+    def tell(*steps, into=ledger):
+        lines = [json.dumps({"second": n} | step) + "\n" for n, step in enumerate(steps, 1)]
+        (tmp_path / "toy.jsonl").write_text("".join(lines))
+        report = into.import_paths(tmp_path / "toy.jsonl")
+        assert report.errors + report.skipped == []
+        return report.sessions[0]
+
+    return tell
+
+
+def step(name, *arguments, second=None, **options):
+    return {"step": name, "arguments": arguments, "options": options} | (
+        {"second": second} if second else {}
+    )
+
+
+def turn(n, tokens=100):
+    return [
+        step("say", user(f"ask {n}"), f"u{n}", is_prompt=True),
+        step("send", f"r{n}", "big-1"),
+        step("count", tokens, 40, 7, None),
+        step("say", assistant(f"answer {n}"), f"a{n}"),
+    ]
+
+
+def texts(session):
+    sent = (session.request(listed.n) for listed in session.requests())
+    return [[entry.text for entry in request.entries] for request in sent]
+
+
+def test_a_request_is_the_view_with_what_the_host_changed_while_sending(ledger, tell):
+    tell(
+        step("describe", project="/work"),
+        step("instruct", system="Be brief.", tools=[{"name": "read"}]),
+        *turn(1),
+        step("send_as", 2, [assistant("shortened")]),
+        step("say", user("a reminder"), injected=True),
+        step("send", "r2", "big-2", behind=[user("just this once")]),
+        step("compact", user("So far."), [3], sent_as=[user("In short: So far.")]),
+        step("send", "r3", None),
+    )
+    session = ledger.find("s")
+
+    assert texts(session) == [
+        ["ask 1"],
+        ["ask 1", "shortened", "a reminder", "just this once"],
+        ["In short: So far.", "a reminder"],
+    ]
+    first, second = session.request(1), session.request(2)
+    assert (first.model, first.input_tokens, first.cached_tokens) == ("big-1", 100, 40)
+    assert (first.system, first.tools, first.exact) == ("Be brief.", [{"name": "read"}], False)
+    assert session.view(at=first.version).messages == first.messages
+    assert refs(second) == [*m(1, 2, 3), ""]
+    assert [entry.parts[0].injected for entry in second.entries] == [False, False, True, True]
+    (info,) = ledger.sessions()
+    assert (info.project, info.model, info.title) == ("/work", "big-2", "ask 1")
+    assert ledger.rebuild().drift == ledger.verify().errors == []
+
+
+def test_a_result_names_the_tool_of_its_call(ledger, tell):
+    failure = user([result("c1", "no such file", is_error=True), text("<note>")])
+    tell(step("say", assistant([use("c1")])), step("say", failure, injected=[1]))
+    session = ledger.find("s")
+
+    parts = session.message("m2").parts
+
+    assert parts == session.view().entries[1].parts
+    assert [(p.kind, p.call_id, p.tool, p.failed, p.injected) for p in parts] == [
+        ("result", "c1", "read", True, False),
+        ("text", None, None, False, True),
+    ]
+
+
+def test_a_file_that_grows_ends_with_the_requests_of_one_import(ledger, tell, tmp_path):
+    steps = [*turn(1), step("rewrite", 1, user("edited")), *turn(2), step("drop", [3, 4]), *turn(3)]
+    for length in range(1, len(steps) + 1):
+        tell(*steps[:length])
+    with Ledger(tmp_path / "once.db") as once:
+        tell(*steps, into=once)
+
+        assert texts(ledger.find("s")) == texts(once.find("s"))
+    assert texts(ledger.find("s"))[-1] == ["edited", "answer 1", "ask 3"]
+    assert [request.output_tokens for request in ledger.find("s").requests()] == [7, 7, 7]
+    assert tell(*steps).new_events == 0
+
+
+def test_a_request_costs_no_space_for_what_the_one_before_had(ledger, tell):
+    tell(*(one for n in range(200) for one in turn(n)))
+    ledger.export(export := io.StringIO())
+
+    sizes = [len(line) for line in export.getvalue().splitlines() if "request.sent" in line]
+
+    assert (len(sizes), max(sizes) - min(sizes) < 40) == (200, True)
+
+
+def test_what_an_earlier_import_left_out_joins_the_requests_and_doubles_nothing(ledger, tell):
+    first, second = step("say", user("ask"), "u", second=1), step("say", user("on"), "v", second=3)
+    tell(first, second)
+    view = ledger.find("s").view()
+    fuller = [
+        first,
+        step("say", user("a hook"), "h", injected=True),
+        step("send", "r", "big"),
+        second,
+    ]
+
+    tell(*fuller)
+
+    assert ledger.find("s").view().entries == view.entries
+    assert texts(ledger.find("s")) == [["ask", "a hook"]]
+    assert tell(*fuller).new_events == 0
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["older first", "later first"])
+def test_the_later_of_two_copies_that_differ_wins(ledger, tell, order):
+    older = [step("say", user("ask")), step("say", assistant("short")), step("say", user("on"))]
+    later = [older[0], step("say", assistant("full")), older[2], step("say", assistant("done"))]
+
+    for copy in [older, later][::order]:
+        tell(*copy)
+
+    assert [entry.text for entry in ledger.find("s").view().entries] == [
+        "ask",
+        "full",
+        "on",
+        "done",
+    ]
+
+
+def test_the_context_is_the_last_count_plus_the_change_since(ledger, tell):
+    tell(*turn(1, tokens=5000))
+
+    view = ledger.find("s").view()
+
+    assert (
+        view.context_tokens == 5000 + view.entries[-1].tokens == ledger.sessions()[0].context_tokens
+    )
+
+
+def test_an_import_counts_with_the_ledgers_own_counter(tell, tmp_path):
+    with Ledger(tmp_path / "counted.db", count_tokens=lambda message: 1000) as ledger:
+        tell(*turn(1), step("compact", user("So far."), [2]), into=ledger)
+
+        assert ledger.find("s").view().tokens == 2000
+
+
+@pytest.mark.parametrize("way", ["by its text", "by its ref"])
+def test_a_redaction_reaches_what_only_requests_have(ledger, tell, way):
+    words = "my password is hunter2"
+    tell(
+        step("say", user(words)),
+        step("send_as", 1, [user("cut: hunter2")]),
+        step("send", "r1", "big"),
+        step("send_listed", "r2", "big", [user([text("<note>"), text(words)])], exact=True),
+    )
+
+    if way == "by its text":
+        ledger.redact("hunter2", fix=True)
+    else:
+        ledger.redact_ref("s", "m1", fix=True)
+
+    assert "hunter2" not in stored_text(ledger.location) + str(texts(ledger.find("s")))
+    assert ledger.verify().errors == []
