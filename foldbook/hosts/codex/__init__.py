@@ -1,0 +1,41 @@
+"""Codex rollouts: Responses API items in a straight line, with compactions and rollbacks."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from foldbook.hosts.codex import home
+from foldbook.hosts.codex.parser import Parser
+from foldbook.hosts.codex.records import Header, is_header
+from foldbook.hosts.host import Host, SourceFile, Transcript
+from foldbook.hosts.story import Story
+
+
+def _transcripts(file: SourceFile) -> Iterator[Transcript]:
+    header = home.header_of(file)
+    thread_id = header.id or file.path.name.partition(".")[0]
+    yield Transcript(thread_id, partial(_tell, file, header, thread_id))
+
+
+def _tell(file: SourceFile, header: Header, thread_id: str, story: Story) -> None:
+    stretches, is_complete = home.history_of(file, header)
+    story.describe(
+        parent=header.parent,
+        project=header.cwd,
+        complete=is_complete,
+        source_saved=home.begun(stretches),
+    )
+    parser = Parser(story, file, header)
+    for stretch in stretches:
+        parser.file = stretch.file
+        for line, record in stretch.records():
+            parser.take(line, record)
+    story.describe(title=home.thread_name(file, thread_id) or parser.title)
+
+
+HOST = Host(
+    "codex",
+    "openai-responses",
+    _transcripts,
+    owns_record=is_header,
+    is_side_file=home.is_side_file,
+)
