@@ -21,20 +21,27 @@ class Opencode(Dialect):
     treatments: Mapping[str, Treatment] = {"file": "media"}
 
     def parts(self, message: Json) -> list[Part]:
-        return self.content_parts(message.get("parts"))
+        """The model gets all of a reply, and only then the results of its calls."""
+        blocks = message.get("parts")
+        parts = self.content_parts(blocks)
+        for block in objects_in(blocks):
+            if block.get("type") == "tool":
+                parts += self._result_parts(block)
+        return parts
 
     def block_parts(self, block: Json) -> list[Part]:
         match block.get("type"):
             case "reasoning":
                 return [Part("thinking", text_of(block.get("text")))]
             case "tool":
-                state, call_id = object_at(block, "state"), block.get("callID")
-                output = [state.get("output", state.get("error"))]
-                output += objects_in(state.get("attachments"))
-                failed = state.get("status") != "completed"
-                call = call_part(call_id, block.get("tool"), state.get("input"))
-                return [call, *self.result_parts(call_id, output, failed)]
+                arguments = object_at(block, "state").get("input")
+                return [call_part(block.get("callID"), block.get("tool"), arguments)]
         return super().block_parts(block)
+
+    def _result_parts(self, block: Json) -> list[Part]:
+        state = object_at(block, "state")
+        output = [state.get("output", state.get("error")), *objects_in(state.get("attachments"))]
+        return self.result_parts(block.get("callID"), output, state.get("status") != "completed")
 
     def user_message(self, text: str) -> Json:
         return {"role": "user", "parts": [{"type": "text", "text": text}]}
