@@ -4,7 +4,8 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from foldbook.formats.dialects.base import Dialect, Json
+from foldbook.formats.dialects.base import Dialect, Json, object_at, objects_in
+from foldbook.formats.dialects.gemini import MEDIA_FIELDS, Gemini
 from foldbook.formats.escapes import Span, readings
 
 MARK = "[redacted]"
@@ -24,6 +25,12 @@ _CONTENT_FIELDS = frozenset(
     {"content", "text", "parts", "input", "output", "arguments", "function", "tool_calls"}
     | {"summary", "thinking", "signature", "state", "source"}
 )
+# Gemini's parts have no `type`. A field's name says what they are, so these names are shape.
+_GEMINI_TOOL_FIELDS = ("functionCall", "functionResponse")
+_GEMINI_HOLDERS = frozenset({*_GEMINI_TOOL_FIELDS, *MEDIA_FIELDS, "parts"})
+_GEMINI_FIELDS = _GEMINI_HOLDERS | frozenset(
+    {"text", "thought", "thoughtSignature", "args", "response", "data", "mimeType", "fileUri"}
+)
 
 
 def without(body: Any, find: Finder) -> Any:
@@ -36,6 +43,8 @@ def without(body: Any, find: Finder) -> Any:
     for key, inner in body.items():
         if isinstance(inner, str) and _is_structure(body, key):
             result[key] = inner
+        elif key == "parts" and _are_geminis(inner):
+            result[key] = _gemini_without(inner, find)
         elif key in _CONTAINERS and (isinstance(inner, list) or key not in ("content", "output")):
             result[key] = without(inner, find)
         else:
@@ -61,6 +70,27 @@ def _is_structure(holder: Json, key: str) -> bool:
     if key == "name":  # a tool's name is, and a speaker's is not
         return holder.get("role") not in ("user", "assistant", "system", "developer")
     return key in _SHAPE_FIELDS or key in _PAIRING_FIELDS
+
+
+def _are_geminis(parts: Any) -> bool:
+    return isinstance(parts, list) and all(isinstance(p, dict) and "type" not in p for p in parts)
+
+
+def _gemini_without(value: Any, find: Finder, *, is_tool: bool = False) -> Any:
+    if isinstance(value, list):
+        return [_gemini_without(inner, find) for inner in value]
+    if not isinstance(value, dict):
+        return _data_without(value, find)
+    result: Json = {}
+    for key, inner in value.items():
+        if is_tool and key in ("id", "name") and isinstance(inner, str):
+            result[key] = inner
+        elif key in _GEMINI_HOLDERS:
+            result[key] = _gemini_without(inner, find, is_tool=key in _GEMINI_TOOL_FIELDS)
+        else:
+            name = key if key in _GEMINI_FIELDS else _text_without(key, find)
+            result[name] = _data_without(inner, find, encoded=key in ("data", "thoughtSignature"))
+    return result
 
 
 def _data_without(value: Any, find: Finder, *, encoded: bool = False) -> Any:
@@ -140,6 +170,24 @@ def still_redacted(grown: Any, redacted: Any) -> Any:
 
 def blanked(value: Any, dialect: Dialect) -> Any:
     """Nothing is left but the role, the kinds of its parts, and what pairs calls with results."""
+    if isinstance(dialect, Gemini) and isinstance(value, dict) and "parts" in value:
+        parts = [_blanked_gemini_part(part) for part in objects_in(value["parts"])]
+        return {"role": value.get("role"), "parts": parts}
+    return _blanked(value, dialect)
+
+
+def _blanked_gemini_part(part: Json) -> Json:
+    for kind in _GEMINI_TOOL_FIELDS:
+        if tool := object_at(part, kind):
+            pairing = {key: tool[key] for key in ("id", "name") if isinstance(tool.get(key), str)}
+            if kind == "functionCall":
+                return {kind: pairing | {"args": {}}}
+            outcome = "error" if "error" in object_at(tool, "response") else "output"
+            return {kind: pairing | {"response": {outcome: MARK}}}
+    return {"text": MARK, "thought": True} if part.get("thought") else {"text": MARK}
+
+
+def _blanked(value: Any, dialect: Dialect) -> Any:
     if isinstance(value, list):
         return [blanked(inner, dialect) for inner in value]
     if not isinstance(value, dict):

@@ -8,6 +8,7 @@ from foldbook.formats.dialects.base import (
     Part,
     Treatment,
     call_part,
+    object_at,
     text_of,
 )
 
@@ -27,6 +28,11 @@ class Pi(Dialect):
             case "toolResult":
                 call_id, failed = message.get("toolCallId"), message.get("isError")
                 return self.result_parts(call_id, message.get("content"), failed)
+            case "system" if sections := object_at(message, "sections"):
+                texts = [text_of(text) for text in sections.values() if text]
+                return self.content_parts(message.get("content") or None) + [
+                    Part("text", text) for text in texts
+                ]
             case "bashExecution":
                 command, output = text_of(message.get("command")), text_of(message.get("output"))
                 return [Part("text", f"$ {command}\n{output}")]
