@@ -32,7 +32,7 @@ class Fork:
         self._last, self._beyond = _cut_at(parent, last_ref) if last_ref else (NO_PLACE, ())
         self._last_recorded_at: int | None = None
         self._is_later = False  # than the turn of the last message that is kept
-        self._system: Digest | None = None  # the instructions of that turn
+        self._system: dict[str, str | None] = {}  # the instructions of that turn
         self._later_prompts: set[Number] = set()
         self._left_behind: set[str] = set()
         self._named: set[tuple[Owner, Digest]] = set()
@@ -71,7 +71,7 @@ class Fork:
         if self._is_later:
             return
         if isinstance(event, events.SessionStarted | events.SessionDescribed):
-            self._system = event.profile.system
+            self._system = event.profile.model_dump(include={"system", "system_fingerprint"})
         elif isinstance(event, events.MessagesRecorded):
             if event.messages[0].number <= self._last:
                 self._last_recorded_at = stamped.at
@@ -99,7 +99,7 @@ class Fork:
             case events.BodiesRedacted() | events.ContentErased():
                 return None  # they name stand-ins past the cut. `begin` restates the others.
             case events.SessionDescribed() if self._is_later:
-                changes = {"profile": event.profile.model_copy(update={"system": self._system})}
+                changes = {"profile": event.profile.model_copy(update=self._system)}
             case (
                 events.SessionStarted()
                 | events.SessionDescribed()

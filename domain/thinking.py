@@ -23,6 +23,8 @@ from foldbook.domain.state import State
 from foldbook.domain.sync.alignment import shared_prefix
 from foldbook.domain.values import Block, Checkpoint, Item, Message, owner_of, place_of
 
+FOLDING_TOOL = "compress"
+
 # Whether any of these messages has signed thinking, which takes their bodies to tell.
 AnySigned = Callable[[Sequence[Message]], bool]
 
@@ -40,6 +42,8 @@ class Prefix(NamedTuple):
         items, shown = session.shown_items, session.shown_body
         keys = [f"{owner_of(item)} {shown(owner_of(item), item.body or '')}" for item in items]
         system = session.profile.system and shown("system", session.profile.system)
+        if words := session.profile.system_fingerprint:
+            system = session.identity(words)
         return cls(system, items, keys, session.last_number)
 
     def digest(self, length: int) -> str:
@@ -78,6 +82,18 @@ def check(session: SessionAggregate, before: Prefix, any_signed: AnySigned) -> D
     length = len(before.keys)
     given_up = Checkpoint(length=length, digest=before.digest(length), stale=session.stale_thinking)
     yield ThinkingChecked(stale=stale, given_up=given_up)
+
+
+def check_answered_folds(session: SessionAggregate, recorded: Sequence[Message]) -> Decision[None]:
+    """A reply that arrives along with the result of its own `compress` is older than that fold."""
+    answered = {
+        call for message in recorded if message.kind == "result" for call in message.answers
+    }
+    for position, reply in enumerate(recorded if session.blocks else ()):
+        if any(tool == FOLDING_TOOL and call in answered for call, tool in reply.calls):
+            if late := runs.of(m.place for m in recorded[position:] if m.thinking_tokens):
+                yield ThinkingChecked(stale=runs.union(session.stale_thinking, late))
+            return
 
 
 def catch_up(session: SessionAggregate, any_signed: AnySigned) -> Decision[None]:

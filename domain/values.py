@@ -171,6 +171,7 @@ class Profile(Value):
     dialect: str | None = None  # None until a message shows which it is
     title: Digest | None = None
     system: Digest | None = None  # instructions that are sent beside the messages
+    system_fingerprint: str | None = None  # which a moved cache marker does not change
     source: str | None = None
     source_saved: int | None = None  # when the source was written, so an older copy is ignored
     parent: str | None = None

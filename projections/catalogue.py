@@ -1,5 +1,6 @@
 """The session catalogue: one row a session, so that listing them replays nothing."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from foldbook.domain.aggregate import SessionAggregate
@@ -65,6 +66,19 @@ def summarise(rows: Rows, session: SessionAggregate, view: LiveView, head: bytes
 def listings(db: Queries, session_id: str | None = None) -> list[Listing]:
     query = (CATALOGUE.select, [session_id]) if session_id else (CATALOGUE.select_all, [])
     return [Listing(*row) for row in db.rows(*query)]
+
+
+def ahead_of_the_log(db: Queries) -> list[tuple[str, int]]:
+    """The sessions that have lost their last events, and the version that each had reached."""
+    return db.rows(
+        "SELECT session, version FROM catalogue WHERE version > (SELECT "
+        "coalesce(max(originator_version), 0) FROM stored_events WHERE originator_id = session)"
+    )
+
+
+def bare_listings(versions: Iterable[tuple[str, int]]) -> list[Listing]:
+    """A row that is ahead of a session's events is how a replay knows of their loss."""
+    return [Listing(*pair, b"", 0, 0, 0, None, None, None, None, 0) for pair in versions]
 
 
 def is_readable(listing: Listing) -> bool:

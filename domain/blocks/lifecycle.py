@@ -58,7 +58,7 @@ def reactivate(
 def switch_on(
     session: SessionAggregate, block: Block, *, manual: bool = False, undoes: Version | None = None
 ) -> Decision[None]:
-    """Makes a block active again. The blocks beneath it that had taken its place give it back."""
+    """Makes a block active again. Its active children are distilled again."""
     absorbs = _active_beneath(session, block)
     yield BlockReactivated(block=block, absorbs=absorbs, manual=manual, undoes=undoes)
 

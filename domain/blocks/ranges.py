@@ -57,9 +57,12 @@ def _after_any_compaction(view: list[Item], foldable: list[Exchange]) -> list[Ex
 def newest_requests(view: Sequence[Item]) -> list[Item]:
     """What the person last asked for, and anything that they have added beside a tool's result."""
     found: list[Item] = []
-    for item in reversed(view):
+    for position in range(len(view) - 1, -1, -1):
+        item = view[position]
         if isinstance(item, Message) and item.role == "user" and not item.kind:
-            if not item.answers:
+            # Chat Completions has no room in a result for a screenshot, so it comes right after.
+            nearby = view[max(0, position - 1) : position + 1]
+            if not any(isinstance(other, Message) and other.answers for other in nearby):
                 return [*found, item]
             found = found or [item]
     return found

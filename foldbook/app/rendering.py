@@ -73,11 +73,18 @@ class Rendering:
                     cache_markers.remove_all(message)
                 else:
                     has_appended_markers = True
+        placed: list[tuple[int, CacheMarker]] = []
         for marker in markers:
-            if (position := self._position_of(marker.place)) is not None:
-                if isinstance(self.items[position], Block):
-                    marker = marker.model_copy(update={"path": (-1,)})
-                cache_markers.add(messages[position], marker, self.dialect)
+            position = self._position_of(marker.place)
+            # A summary can stand ahead of a message that it spares, and lifetimes must not rise.
+            if position is None or any(
+                p > position and m.setting != marker.setting for p, m in placed
+            ):
+                continue
+            placed.append((position, marker))
+            if isinstance(self.items[position], Block):
+                marker = marker.model_copy(update={"path": (-1,)})
+            cache_markers.add(messages[position], marker, self.dialect)
         if has_appended_markers:
             cache_markers.keep_newest(messages, _MOST_MARKERS)
 

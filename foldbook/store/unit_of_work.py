@@ -169,10 +169,12 @@ class UnitOfWork:
         self._events, self._unwritten_bytes = [], 0
 
     def _erase_resends(self, recorded: Sequence[Message]) -> None:
-        erasures = {}
+        erasures, content = {}, self.opened.content
         resent = redaction.resent(self.session, recorded)
-        for message, body in zip(resent, self.opened.content.bodies_of(resent), strict=True):
-            erasure, blank = redactions.blank_form(message, body, self.opened.content.dialect)
+        for message in resent:
+            # As it arrived: a stand-in that a redaction once made for it may have been erased too.
+            body = self._bodies.get(message.body or "") or content.bodies_of([message])[0]
+            erasure, blank = redactions.blank_form(message, body, content.dialect)
             erasures[owner_of(message)] = erasure
             self.keep(blank)
         needed = {message.body for message in recorded if message not in resent}

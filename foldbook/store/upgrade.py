@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from foldbook.projections import catalogue
 from foldbook.store import schema
 from foldbook.store.errors import CorruptPage, Unwritable
 from foldbook.store.sqlite import salvage
@@ -32,7 +33,11 @@ def _upgrade(storage: Storage, fill_projections: Callable[[Storage], object]) ->
         with db.writing():
             schema.migrate(db)
             if not schema.projections_are_current(db):
+                cut_short = (
+                    catalogue.ahead_of_the_log(db) if "catalogue" in db.table_names() else []
+                )
                 schema.reset_projections(db)
+                db.write_rows(catalogue.CATALOGUE.upsert, catalogue.bare_listings(cut_short))
                 fill_projections(storage)
 
     try:

@@ -31,6 +31,7 @@ from tests.support.talk import (
     pairing_fault,
     refs,
     user,
+    without_thinking,
 )
 
 index = st.integers(0, 50)
@@ -316,8 +317,8 @@ class Machine(RuleBasedStateMachine):
 
     @rule(which=index)
     def redact_ref(self, which):
-        """Only texts that still show a key. Being long, they stay erased when sent again."""
-        texts = [s for s in self.meanings.values() if "key is sk-" in json.dumps(self.shown(s))]
+        """Only texts that had a key. Being long, they stay erased when sent again."""
+        texts = [s for s in self.meanings.values() if "known again" in json.dumps(self.shown(s))]
         if texts:
             said = self.pick(texts, which)
             assert self.ledger.redact_ref(self.session.id, said.ref, fix=True).errors == []
@@ -408,7 +409,7 @@ class Machine(RuleBasedStateMachine):
         view = self.session.view()
         entries = zip(refs(view), view.messages, strict=True)
         meant = [self.meanings.setdefault(ref, Said(ref, message)) for ref, message in entries]
-        assert list(map(self.shown, meant)) == view.messages
+        assert without_thinking(map(self.shown, meant)) == without_thinking(view.messages)
         assert self.served.setdefault(view.version, meant) == meant
 
     @invariant()
@@ -424,7 +425,8 @@ class Machine(RuleBasedStateMachine):
 
     def past_views_are_as_served(self):
         for version, meant in self.served.items():
-            assert self.session.view(at=version).messages == list(map(self.shown, meant))
+            past = self.session.view(at=version).messages
+            assert without_thinking(past) == without_thinking(map(self.shown, meant))
 
 
 @pytest.mark.parametrize("capacity", [None, TIGHT])

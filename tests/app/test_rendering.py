@@ -56,6 +56,15 @@ def test_a_marker_on_a_folded_message_moves_to_its_summary(session):
     assert markers(session.view()) == {"b1": HOUR, "m6": MINUTES}
 
 
+def test_a_short_marker_does_not_move_ahead_of_a_long_one(session):
+    session.sync(marked(chat(7), m3=HOUR, m5=MINUTES))
+    session.pin("m3")
+
+    session.fold("m1", "m6", "Summary.")
+
+    assert markers(session.view()) == {"m3": HOUR}
+
+
 def test_appended_messages_keep_the_newest_four_markers(session):
     view = session.append(marked(chat(6), **{f"m{n}": MINUTES for n in range(1, 7)}))
 

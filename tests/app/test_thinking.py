@@ -4,7 +4,7 @@ import pytest
 
 from foldbook import Ledger
 from tests.support import api_rules
-from tests.support.shapes import text
+from tests.support.shapes import text, use
 from tests.support.talk import assistant, user, without_thinking
 
 
@@ -76,6 +76,26 @@ def test_a_reply_that_is_recorded_again_elsewhere_loses_its_thinking(session):
     session.sync(history[2:4], replace=True)
 
     assert thinkers(session) == []
+
+
+def test_a_cache_marker_on_the_instructions_drops_no_thinking(session):
+    history = talk(session, 1)
+    session.sync(history, system=[text("Be brief.") | {"cache_control": {"type": "ephemeral"}}])
+
+    view = session.sync(history, system=[text("Be brief.")])
+
+    assert (view.system, thinkers(session)) == ([text("Be brief.")], [2])
+
+
+def test_a_reply_that_folded_before_it_was_recorded_loses_its_thinking(session):
+    history = [*talk(session, 2), user("tidy up")]
+    thinking = api_rules.signed_thinking(session.sync(history).messages)
+    ranges = {"content": [{"startId": "m3", "endId": "m4", "summary": "Summary."}]}
+    reply = assistant([thinking, use("c1") | {"name": "compress", "input": ranges}])
+
+    session.sync([*history, reply, *session.answer_tools(reply)])
+
+    assert thinkers(session) == [2]
 
 
 def test_a_rewind_keeps_the_thinking_that_is_left(session):

@@ -9,6 +9,7 @@ import pytest
 from foldbook import Ledger
 from foldbook.projections import catalogue
 from tests.support import api_rules
+from tests.support.sql import sql
 from tests.support.story import SECRET, all_views
 from tests.support.talk import DIALECTS, user
 
@@ -75,3 +76,13 @@ def test_redacting_a_secret_again_makes_it_known_in_new_text(ledger):
     ledger.redact(SECRET, fix=True)
 
     assert ledger.session("new").append([user(f"{SECRET}!")]).messages == [user("[redacted]!")]
+
+
+def test_an_upgrade_does_not_hide_that_last_events_are_lost(tmp_path):
+    path = shutil.copy(FOLDER / "ledger.db", tmp_path)
+    last = "SELECT version FROM catalogue WHERE session = 'other'"
+    event = f"originator_id = 'other' AND originator_version = ({last})"
+    sql(path, f"DELETE FROM stored_events WHERE {event}")
+
+    with Ledger(path) as ledger:
+        assert [problem.session for problem in ledger.verify().errors] == ["other"]

@@ -57,7 +57,7 @@ class NewHistory:
         return self.parsed_messages[index]
 
     def swap_tails(self) -> None:
-        """Puts this history into the cache without copying the shared start. Again undoes it."""
+        """Puts this history into the cache, copying no shared start. A second call swaps back."""
         cache, shared = self._cache, self._shared
         cache.values[shared:], self._values = self._values, cache.values[shared:]
         cache.facts[shared:], self._facts = self._facts, cache.facts[shared:]

@@ -8,6 +8,7 @@ from foldbook.app.commands.sync_cache import NewHistory, SyncCache, message_list
 from foldbook.app.context import SessionContext
 from foldbook.app.view import View
 from foldbook.domain import messages as message_rules
+from foldbook.domain import thinking
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.errors import DialectMismatch
 from foldbook.domain.ids import Ref
@@ -96,6 +97,8 @@ class Turns:
 
         def turn(work: UnitOfWork) -> View:
             changes = act(work)
+            if work.session.profile.is_for_anthropic:
+                work.run(thinking.check_answered_folds(work.session, changes.recorded))
             if instructions:
                 _set_system(work, instructions)
             work.finish()  # a resent secret is redacted here, before the view can show it
@@ -189,7 +192,8 @@ def _set_system(work: UnitOfWork, system: Body) -> None:
     # A host that stores what we gave it sends back the redacted form.
     current = work.session.profile.system or ""
     if system.digest not in (current, work.session.redactions.get(current)):
-        work.run(configure(work.session, system=work.keep(system, fingerprint_of(system.value()))))
+        words = fingerprint_of(system.value())
+        work.run(configure(work.session, system=work.keep(system, words), system_fingerprint=words))
 
 
 def _own_summaries(

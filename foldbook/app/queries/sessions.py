@@ -1,5 +1,7 @@
 """Lists sessions from the catalogue, replaying nothing."""
 
+from contextlib import suppress
+
 from foldbook.app.arguments import to_datetime
 from foldbook.app.results import SessionInfo
 from foldbook.domain.errors import (
@@ -32,15 +34,13 @@ def sessions(repository: Repository) -> list[SessionInfo]:
     with storage.reading():
         listings = list(filter(catalogue.is_readable, storage.sessions.listings()))
         spoken = {row.title: row.dialect for row in listings if row.title}
-        titles = {
-            body.digest: title_in(body, _known(spoken[body.digest]))
-            for body in storage.bodies.read(list(spoken))
-        }
+        titles = {}
+        with suppress(CorruptPage):  # the list is what one needs to rescue the rest
+            for body in storage.bodies.read(list(spoken)):
+                titles[body.digest] = title_in(body, _known(spoken[body.digest]))
         disk = storage.sessions.disk_use()
         for session_id in set(storage.sessions.ids()) - {row.session for row in listings}:
-            listings.append(
-                catalogue.Listing(session_id, 0, b"", 0, 0, 0, None, None, None, None, 0)
-            )
+            listings += catalogue.bare_listings([(session_id, 0)])
             faults.setdefault(session_id, DamagedSession(session_id, None, "its listing is lost"))
     return [
         SessionInfo(

@@ -19,7 +19,9 @@ def message_in(value: Json) -> Json:
     if "role" in value:
         return value
     choice: Any = next(iter(objects_in(value.get("choices"))), value)
-    if "finish_reason" in choice and isinstance(choice.get("message"), dict):
+    if (choice is not value or "finish_reason" in choice) and isinstance(
+        choice.get("message"), dict
+    ):
         return dict(choice["message"])
     if value.get("object") == "response":
         raise InvalidInput("it is a whole Response, which is several items. Pass its `output`")

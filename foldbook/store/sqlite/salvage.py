@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from foldbook.domain.errors import DamagedSession, IncompatibleLedger
 from foldbook.formats.body import digest_of
-from foldbook.projections.catalogue import CATALOGUE, Listing
+from foldbook.projections.catalogue import CATALOGUE, bare_listings
 from foldbook.store import integrity, schema
 from foldbook.store.sqlite.readable_rows import CUT_SHORT
 from foldbook.store.storage import Storage
@@ -29,12 +29,8 @@ def _locate_bodies(storage: Storage) -> None:
 
 
 def _list_sessions_cut_short(storage: Storage) -> None:
-    """A catalogue row that is ahead of a session's events is how a replay knows of their loss."""
-    listings = [
-        Listing(session_id, version, b"", 0, 0, 0, None, None, None, None, 0)
-        for session_id, version in storage.db.rows(f"SELECT session, version FROM {CUT_SHORT}")
-    ]
-    storage.db.write_rows(CATALOGUE.upsert, listings)
+    reached = storage.db.rows(f"SELECT session, version FROM {CUT_SHORT}")
+    storage.db.write_rows(CATALOGUE.upsert, bare_listings(reached))
 
 
 def _quarantine_damaged_sessions(storage: Storage) -> None:

@@ -208,6 +208,15 @@ def test_fold_to_keeps_the_task_and_asks_for_few_summaries(session):
     assert 1 <= turns_with_a_fold <= 5
 
 
+def test_fold_to_takes_no_screenshot_for_the_task(session):
+    screenshot = user([{"type": "image_url", "image_url": {"url": "screen.png"}}])
+    session.append([task := user("Fix the login. " * 40)])
+    for turn in range(3):
+        session.append([*exchange("openai-chat", f"c{turn}"), screenshot])
+
+    assert session.fold_to(1500, lambda messages: "A summary.").messages[0] == task
+
+
 def test_fold_to_says_that_it_cannot_await(session):
     async def summarize(messages):
         return "A summary."
