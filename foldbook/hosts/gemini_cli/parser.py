@@ -49,7 +49,7 @@ class Parser:
         """A compaction that is still being written is left for the next import."""
         first = next(iter(self._batch.values()), None)
         if first and first.is_summary and not self._is_batch_closed:
-            return
+            self._batch = {}
         self._flush(None)
         self._history.add_missing_results()
 
