@@ -213,6 +213,26 @@ def test_what_opencode_wrote_is_marked_and_is_not_the_title(ledger, export):
     assert ledger.sessions()[0].title.startswith("typed")
 
 
+def test_a_reply_keeps_its_place_ahead_of_a_prompt_typed_before_it_began(ledger, store):
+    store.add(message("u1"), message("a2", finish=None, tokens=None) | {"parts": []}, message("u3"))
+    imported(ledger, store.folder)
+    store.db.execute("DELETE FROM message WHERE id = 'a2'")
+    store.add(*talk("a2", "a4"))
+
+    session = imported(ledger, store.folder)
+
+    assert seen(session) == ["u1", "a2", "u3", "a4"]
+    assert sent(session) == ["u1", "a2", "u3"]
+
+
+def test_a_reply_that_never_began_is_not_sent(ledger, export):
+    silent = message("a2", finish=None, tokens=None) | {"parts": []}
+
+    session = imported(ledger, export(message("u1"), silent, *talk("u3", "a4")))
+
+    assert (seen(session), sent(session, 1)) == (["u1", "u3", "a4"], ["u1", "u3"])
+
+
 def test_messages_with_one_id_are_all_kept(ledger, export):
     messages = [message(key, id="REDACTED") for key in ("u1", "a2", "a3")]
 

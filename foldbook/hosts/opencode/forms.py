@@ -54,6 +54,14 @@ def stored(
     return {"role": message.info.role, "parts": parts or commands}
 
 
+def injected_parts(form: Json) -> bool | list[int]:
+    """True if opencode or a plugin wrote all of it, or else the positions of their parts."""
+    written = [part["type"] == "text" and bool(part.get("synthetic")) for part in form["parts"]]
+    if all(written):
+        return True
+    return [position for position, is_injected in enumerate(written) if is_injected]
+
+
 def ignored_text(message: Message) -> Json:
     """What was shown to the person alone."""
     parts = [_essentials(part) for part in message.parts if part.get("type") == "text"]

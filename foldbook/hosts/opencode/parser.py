@@ -7,7 +7,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from foldbook.formats.dialects.base import Json, object_at
+from foldbook.formats.dialects.base import object_at
 from foldbook.hosts.host import SourceFile, identifier, moment
 from foldbook.hosts.opencode import forms
 from foldbook.hosts.opencode.records import History, Message, Removal, Revert
@@ -56,6 +56,9 @@ class Parser:
         self._compactions: list[_Compaction] = []
         # A question and any unfinished summary of it. Where they belong depends on what follows.
         self._waiting: dict[str, Turn] = {}
+        # A reply that has said nothing yet, and the empty message that keeps its place.
+        self._silent_key: str | None = None
+        self._placeholder: Handle | None = None
         self._prunings: list[tuple[int, str, int]] = []  # a heap of when, which key and which part
 
     def take(self, record: Message | Removal) -> None:
@@ -78,6 +81,7 @@ class Parser:
         self._copies[message.id] += 1
         key, turn, info = self._key(message.id), Turn(message), message.info
         self._turns[key] = turn
+        self._mind_a_silent_reply(key, message)
         if info.is_summary:
             self._take_summary(key, turn)
             return
@@ -85,11 +89,23 @@ class Parser:
         if message.part_of_type("compaction"):
             self._waiting[key] = turn
             return
-        if _is_from_a_model(message):
+        if message.is_from_a_model:
             self._sender.send(key, info)
         self._say(key, turn)
 
     # Messages
+
+    def _mind_a_silent_reply(self, key: str, message: Message) -> None:
+        """A prompt can be typed before the reply ahead of it has begun, and must stay behind it."""
+        if message.info.role == "assistant":
+            self._story.drop(filter(None, [self._placeholder]), "removed")  # it never did begin
+            is_silent = message.info.is_unfinished_reply and not forms.stored(message)["parts"]
+            self._silent_key = key if is_silent and not message.info.is_summary else None
+            self._placeholder = None
+        elif self._silent_key in self._turns and not self._placeholder:
+            turn = self._turns[self._silent_key]
+            turn.handle = self._story.say(forms.stored(turn.message), self._silent_key)
+            self._placeholder = turn.handle
 
     def _say(self, key: str, turn: Turn, before: Handle | None = None) -> None:
         message, story = turn.message, self._story
@@ -103,7 +119,7 @@ class Parser:
             return
         # The whole of a long output is said first, so that a search finds it.
         whole = forms.stored(message, full_output=SavedOutput(self._output_folder, self._file).of)
-        injected = bool(message.part_of_type("compaction")) or _injected(stored)
+        injected = bool(message.part_of_type("compaction")) or forms.injected_parts(stored)
         is_prompt = message.info.role == "user" and injected is not True
         turn.handle = story.say(whole, key, before=before, is_prompt=is_prompt, injected=injected)
         if whole != stored:
@@ -240,18 +256,3 @@ class Parser:
             self._rewrite(turn)
         else:
             self._remove(key)
-
-
-def _is_from_a_model(message: Message) -> bool:
-    """opencode also writes replies itself, for the commands that a person runs through it."""
-    info = message.info
-    was_attempted = info.error or not message.parts or message.part_of_type("step-start")
-    return info.role == "assistant" and bool(info.usage or was_attempted)
-
-
-def _injected(stored: Json) -> bool | list[int]:
-    """True if opencode or a plugin wrote all of it, or else the positions of their parts."""
-    written = [part["type"] == "text" and bool(part.get("synthetic")) for part in stored["parts"]]
-    if all(written):
-        return True
-    return [position for position, is_injected in enumerate(written) if is_injected]

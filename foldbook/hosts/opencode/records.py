@@ -57,6 +57,7 @@ class MessageInfo(Record):
     role: Any = None
     parent_id: Identifier = Field(None, alias="parentID")  # the prompt that a reply answers
     created: Moment = Field(None, validation_alias=AliasPath("time", "created"))
+    completed: Moment = Field(None, validation_alias=AliasPath("time", "completed"))
     provider: Identifier = Field(None, alias="providerID")
     model: Identifier = Field(None, alias="modelID")
     summary: Lenient[StrictBool] = None  # on a prompt, this field holds diffs instead
@@ -70,6 +71,10 @@ class MessageInfo(Record):
         return self.role == "assistant" and bool(self.summary)
 
     @property
+    def is_unfinished_reply(self) -> bool:
+        return self.role == "assistant" and not (self.completed or self.finish or self.error)
+
+    @property
     def usage(self) -> Usage | None:
         return self.tokens.usage(self.cost) if self.tokens else None
 
@@ -81,6 +86,14 @@ class Message(NamedTuple):
 
     def part_of_type(self, kind: str) -> Json | None:
         return next((part for part in self.parts if part.get("type") == kind), None)
+
+    @property
+    def is_from_a_model(self) -> bool:
+        """opencode also writes replies itself, for the commands that a person runs through it."""
+        info = self.info
+        has_failed = info.error or (info.completed and not self.parts)
+        was_attempted = has_failed or self.part_of_type("step-start")
+        return info.role == "assistant" and bool(info.usage or was_attempted)
 
 
 class Removal(NamedTuple):

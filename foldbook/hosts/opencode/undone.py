@@ -75,4 +75,8 @@ class Undone:
             if removal.message_id in positions:
                 position = max(positions[removal.message_id], positions.get(newest, 0))
                 following[position].append(removal)
-        return [record for n, message in enumerate(messages) for record in (message, *following[n])]
+        records: list[Message | Removal] = []
+        for position, message in enumerate(messages):
+            records.append(message)
+            records += following[position]
+        return records
