@@ -114,6 +114,7 @@ class Index:
             complete=complete,
             shows_gaps=not complete and bool(blocks or messages),
             inherited=self._inherited(session_id),
+            stats=_object(row.get("stats_json")),
         )
 
     def _messages(self, session_id: str, session: Json) -> list[SavedMessage]:

@@ -18,6 +18,7 @@ from foldbook.domain.settings import configure
 from foldbook.formats.dialects.base import Json, object_at, text_of
 from foldbook.formats.message import name
 from foldbook.hosts.billion_context.blocks import BlockReader
+from foldbook.hosts.billion_context.last_request import LastRequest
 from foldbook.hosts.billion_context.match import SourceMessage, match
 from foldbook.hosts.billion_context.saved import EXCLUSIONS, SOURCE, SavedSession
 from foldbook.hosts.host import identifier, moment
@@ -38,7 +39,8 @@ class _Importer:
     def __init__(self, work: UnitOfWork, saved: SavedSession) -> None:
         self._work = work
         self._saved = saved
-        self._told = begin(work, SOURCE)
+        self._request = LastRequest(work, saved)
+        self._told = begin(work, SOURCE, self._request.note)
         self._entries = match(work.session, saved)
         self._blocks = BlockReader(work, saved, self._entries)
         # New messages are placed by these. A bare ref's position in the line is only a guess, and
@@ -81,6 +83,7 @@ class _Importer:
         self._read_blocks_again()
         self._follow_exclusions()
         work.at = self._end
+        self._request.record(self._entries, self._blocks.known)
         work.run(configure(work.session, **profile))
         if work.new_events:
             work.run(configure(work.session, source_saved=saved.saved))

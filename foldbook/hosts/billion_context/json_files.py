@@ -74,6 +74,8 @@ def session(value: Json) -> SavedSession:
         },
         parent=identifier(metadata.get("derivedFromSessionId")),
         folded=bool(record.get("messagesFolded")) or not tail,
+        stats=object_at(record, "stats"),
+        is_early_build="messagesFolded" not in record and "biliVersion" not in metadata,
     )
 
 

@@ -43,6 +43,8 @@ class SavedSession:
     complete: bool = False
     shows_gaps: bool = False  # a file is never complete, but says nothing about the database
     inherited: set[str] = field(default_factory=set)  # its ancestors' ids, up to the fork point
+    stats: Json = field(default_factory=dict)
+    is_early_build: bool = False  # one that saved the unfolded history in a file, such as 0.1.45
 
 
 def ids_under_any_scheme(messages: list[SavedMessage]) -> set[str]:
