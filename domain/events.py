@@ -178,6 +178,7 @@ class RequestSent(BaseEvent):
     system: Digest | None = None
     tools: Digest | None = None
     labels: bool = False
+    sent_at: int | None = None  # a source tells the usage later, and the event has that time
     # Its messages are just that view's if `kept` is None. Otherwise they are the first `kept` of
     # the last request that lists its own, then `added`, which has numbers as [first, last].
     kept: int | None = None

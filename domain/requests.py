@@ -28,6 +28,7 @@ class RequestFacts(NamedTuple):
     system: Digest | None = None
     tools: Digest | None = None
     labels: bool = False
+    sent_at: int | None = None
 
 
 def record(

@@ -16,9 +16,7 @@ client = Anthropic()
 
 
 def ask(messages, **options):
-    return client.messages.create(
-        model=MODEL, max_tokens=2048, messages=messages, **options
-    ).content
+    return client.messages.create(model=MODEL, max_tokens=2048, messages=messages, **options)
 
 
 def words(blocks):
@@ -27,7 +25,7 @@ def words(blocks):
 
 def summarize(messages):
     prompt = f"Summarise this, keeping all that is needed later:\n{json.dumps(messages)}"
-    return words(ask([{"role": "user", "content": prompt}]))
+    return words(ask([{"role": "user", "content": prompt}]).content)
 
 
 with Ledger("agent.db") as ledger:
@@ -38,7 +36,9 @@ with Ledger("agent.db") as ledger:
             session.append(new)
             # The model folds when it sees fit. This steps in only if it has left that too long.
             view = session.fold_to(BUDGET, summarize, labels=True)
-            reply = {"role": "assistant", "content": ask(view.messages, tools=session.tools())}
+            response = ask(view.messages, tools=session.tools())
+            session.record_request(view, usage=response.usage, model=MODEL, tools=session.tools())
+            reply = {"role": "assistant", "content": response.content}
             session.append([reply])
             new = session.answer_tools(reply)
         print(words(reply["content"]))

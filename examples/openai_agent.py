@@ -34,6 +34,7 @@ with Ledger("agent.db") as ledger:
             response = client.chat.completions.create(
                 model=MODEL, messages=view.messages, tools=session.tools()
             )
+            session.record_request(view, usage=response.usage, model=MODEL, tools=session.tools())
             reply = response.choices[0].message
             session.append([reply])
             new = session.answer_tools(reply)

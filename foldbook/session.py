@@ -110,7 +110,7 @@ class Session:
     ) -> RequestInfo:
         """Records that `view` was sent. `usage` is the response's, from either SDK."""
         checked("the view", view, View, "a View")
-        counted, defined = usage_in(usage), None if tools is None else Body.of(as_list(tools))
+        counted, defined = usage_in(usage), None if tools is None else Body.of(tools)
         name = None if model is None else checked_name("a model's name", model)
         return self._command(lambda work: record_request(work, view, counted, name, defined))
 

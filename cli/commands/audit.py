@@ -16,7 +16,9 @@ from foldbook.cli.output.terminal import Line, Output, Styled
 
 group = Group("Audit")
 
-_VIEW_FIELDS = ("version", "tokens", "system", "messages", "entries", "blank_blocks")
+_VIEW_FIELDS = (
+    "version", "tokens", "context_tokens", "system", "messages", "entries", "blank_blocks"
+)  # fmt: skip
 
 WHEN = "VERSION_OR_TIME"
 
@@ -53,6 +55,32 @@ def view(
 
 
 @group.command
+def requests(run: Invocation, session: SessionName) -> Output:
+    """List the calls to the model, with the tokens that the provider counted.
+
+    Example: `foldbook requests fix-login`
+    """
+    infos = run.session(session).requests()
+    lines = views.requests(infos) if infos else ["The session has no recorded requests."]
+    return Output(infos, lines, rows=True)
+
+
+@group.command
+def request(
+    run: Invocation,
+    session: SessionName,
+    n: Annotated[int, typer.Argument(metavar="N", min=1, help="Its number, from 1.")],
+    brief: Annotated[bool, typer.Option("--brief", help="One line for each entry.")] = False,
+) -> Output:
+    """Show exactly what the model was sent in one call.
+
+    Example: `foldbook request fix-login 3`
+    """
+    sent = run.session(session).request(n)
+    return Output(sent, views.request(sent, brief), rows=brief)
+
+
+@group.command
 def replay(
     run: Invocation,
     session: SessionName,
@@ -62,7 +90,7 @@ def replay(
         list[str] | None,
         typer.Option(
             help="Only these events: record, retire, replace, restore, fold, deactivate, "
-            "reactivate, sweep, unsweep, pin, unpin, redact or fork."
+            "reactivate, sweep, unsweep, pin, unpin, redact, request or fork."
         ),
     ] = None,
 ) -> Output:

@@ -7,6 +7,8 @@ from typing import assert_never
 from foldbook import EventKind, Problem, Step
 from foldbook.cli.output.terminal import Line, Span, Styled, safe, width
 
+_ROUTINE_EVENTS = ("messages.recorded", "request.sent")  # who made these is no news
+
 
 def plural(count: int, noun: str, nouns: str = "") -> str:
     return f"{count:,} {noun if count == 1 else nouns or f'{noun}s'}"
@@ -57,9 +59,9 @@ def story(steps: Iterable[Step]) -> Iterator[Line]:
     for step in steps:
         date, time = local_time(step.at).split()
         if date != day:
-            yield Styled("bold", f"{date:<17}{'tokens':>8}{'change':>9}")
+            yield Styled("bold", f"{date:<17}{'~tokens':>8}{'change':>9}")
             day = date
-        by_person = not step.actor.startswith("import:") and step.event != "messages.recorded"
+        by_person = not step.actor.startswith("import:") and step.event not in _ROUTINE_EVENTS
         notes = list(filter(None, (f"by {step.actor}" if by_person else None, step.reason)))
         yield [
             Styled("cyan", f"{f'v{step.version}':>7}"),

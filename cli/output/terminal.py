@@ -132,7 +132,10 @@ def _as_json(data: object) -> str:
 
 
 def _entry_fields(entry: Entry) -> dict[str, object]:
-    return {name: getattr(entry, name) for name in ("ref", "role", "tokens", "text", "tool_calls")}
+    fields = {
+        name: getattr(entry, name) for name in ("ref", "role", "tokens", "text", "tool_calls")
+    }
+    return fields | {"parts": list(map(vars, entry.parts))}
 
 
 def _time_or_series(value: datetime | Iterator[object]) -> object:

@@ -3,7 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from foldbook import BlockInfo, Diff, Entry, Explanation, MessageInfo, RefInfo, SessionInfo, View
+from foldbook import (
+    BlockInfo,
+    Diff,
+    Entry,
+    Explanation,
+    MessageInfo,
+    RefInfo,
+    Request,
+    RequestInfo,
+    SessionInfo,
+    View,
+)
 from foldbook.cli.output.formatting import (
     clipped,
     indented,
@@ -33,7 +44,8 @@ def sessions(infos: Sequence[SessionInfo], *, whole_ids: bool = False) -> Iterat
             and starts[info.id[:_SHORT_ID]] == 1
         )
         name = Styled("cyan", info.id[:_SHORT_ID] if short else info.id)  # it works as a prefix
-        counts = () if narrow else (info.version, info.messages, info.tokens)
+        tokens = f"~{info.tokens:,}" if info.context_tokens is None else info.context_tokens
+        counts = () if narrow else (info.version, info.messages, tokens)
         title: Span = clipped(info.title)
         if info.unreadable:
             title = Styled("red", "DAMAGED" if info.damaged else "UNREADABLE")
@@ -46,12 +58,55 @@ def sessions(infos: Sequence[SessionInfo], *, whole_ids: bool = False) -> Iterat
 def view(session_id: str, shown: View, brief: bool) -> Iterator[Line]:
     counts = f"{plural(len(shown.entries), 'entry', 'entries')}, {plural(shown.tokens, 'token')}"
     yield Styled("bold", f"{clipped(session_id, 600)} at version {shown.version}: {counts}")
+    if shown.context_tokens != shown.tokens:
+        yield f"Those are estimates. By the provider's last count, it is {shown.context_tokens:,}."
     for block_id in shown.blank_blocks:
         yield f"{block_id} hides messages, but its source kept no summary to show in their place."
+    yield from _entries(shown.entries, brief)
+
+
+def requests(infos: Sequence[RequestInfo]) -> Iterator[Line]:
+    has_costs = any(info.cost for info in infos)
+    rows = []
+    for info in infos:
+        counts = (info.input_tokens, info.cached_tokens, info.output_tokens)
+        rows.append(
+            (
+                Styled("cyan", str(info.n)),
+                local_time(info.at),
+                info.version,
+                *("-" if count is None else count for count in counts),
+                *(["-" if info.cost is None else f"{info.cost:.4f}"] if has_costs else []),
+                clipped(info.model or "-"),
+            )
+        )
+    costs = (">COST",) if has_costs else ()
+    return table((">N", "TIME", ">VERSION", ">INPUT", ">CACHED", ">OUTPUT", *costs, "MODEL"), rows)
+
+
+def request(sent: Request, brief: bool) -> Iterator[Line]:
+    to = f"Request {sent.n} to {clipped(sent.model or 'the model')} at {local_time(sent.at)}"
+    counted = f", {plural(sent.input_tokens, 'input token')}" if sent.input_tokens else ""
+    yield Styled("bold", f"{to}: {plural(len(sent.entries), 'entry', 'entries')}{counted}")
+    source = "The host recorded it" if sent.exact else "It is rebuilt from the transcript"
+    yield Styled("dim", f"{source}. The tokens of each entry are estimates.")
+    if isinstance(sent.tools, list):
+        yield f"It defines {plural(len(sent.tools), 'tool')}; --json has them."
+    if sent.system and not brief:
+        yield from ("", Styled("cyan", "system"), indented(_instructions(sent.system)))
+    yield from _entries(sent.entries, brief)
+
+
+def _instructions(system: object) -> str:
+    blocks = system if isinstance(system, list) else [system]
+    return "\n".join(str(b.get("text", b) if isinstance(b, dict) else b) for b in blocks)
+
+
+def _entries(entries: Sequence[Entry], brief: bool) -> Iterator[Line]:
     if brief:
-        yield from table(("REF", "ROLE", ">TOKENS", "TEXT"), map(_row, shown.entries))
+        yield from table(("REF", "ROLE", ">TOKENS", "TEXT"), map(_row, entries))
         return
-    for entry in shown.entries:
+    for entry in entries:
         yield from _in_full(entry, "")
 
 
@@ -59,6 +114,9 @@ def diff(changes: Diff) -> Iterator[Line]:
     counts = f"{len(changes.added):,} entered, {len(changes.removed):,} left"
     versions = f"From version {changes.start} to {changes.end}"
     yield Styled("bold", f"{versions}: {counts}, {changes.change:+,} tokens")
+    before, after = changes.context_tokens
+    if before is not None and after is not None:
+        yield f"Those are estimates. By the provider's counts, it went from {before:,} to {after:,}."
     rows = [(Styled("red", "-"), *_row(entry)) for entry in changes.removed]
     rows += [(Styled("green", "+"), *_row(entry)) for entry in changes.added]
     if rows:
@@ -141,11 +199,17 @@ def or_else(lines: Iterable[Line], instead: str) -> Iterator[Line]:
 
 
 def _row(entry: Entry) -> tuple[Span | int, ...]:
-    return Styled("cyan", entry.ref), entry.speaker, entry.tokens, clipped(entry.text, 72)
+    return Styled("cyan", entry.ref or "-"), _speaker(entry), entry.tokens, clipped(entry.text, 72)
+
+
+def _speaker(entry: Entry) -> str:
+    """The host's words are not to be taken for the person's."""
+    is_the_hosts = entry.speaker == "user" and all(part.injected for part in entry.parts)
+    return "host" if is_the_hosts and entry.parts else entry.speaker
 
 
 def _in_full(message: Entry | MessageInfo, suffix: str) -> Iterator[Line]:
-    role = message.speaker if isinstance(message, Entry) else message.role
+    role = _speaker(message) if isinstance(message, Entry) else message.role
     details = f" {clipped(role)}, {plural(message.tokens, 'token')}{suffix}"
     yield ""
     yield [Styled("cyan", message.ref), Styled("dim", details)]

@@ -1,11 +1,13 @@
 """A message as text for people."""
 
 import json
+import re
 from contextlib import suppress
 
 from foldbook.formats.body import Body
 from foldbook.formats.dialects.base import Dialect, Json
 
+_ELEMENT = re.compile(r"<([\w-]{1,64})>.*</\1>", re.DOTALL)
 _TITLE_LENGTH = 80
 
 
@@ -31,7 +33,13 @@ def opening(text: str, length: int) -> str:
 def title_in(body: Body, dialect: Dialect) -> str:
     """A title is some text, or the message that a session is known by."""
     value = body.value()
-    return opening(plain_text(value, dialect), _TITLE_LENGTH) if type(value) is dict else str(value)
+    if type(value) is not dict:
+        return str(value)
+    # A host puts text of its own beside a prompt as a part that is all one element.
+    texts = [part.text for part in dialect.parts(value) if part.kind == "text"]
+    typed = [text for text in texts if not _ELEMENT.fullmatch(text.strip())]
+    is_mixed = 0 < len(typed) < len(texts)
+    return opening("\n".join(typed) if is_mixed else plain_text(value, dialect), _TITLE_LENGTH)
 
 
 def _unescaped(arguments: str) -> str:

@@ -20,7 +20,7 @@ def import_paths(
 ) -> ImportReport:
     """Each session is one transaction, and one bad file does not stop the rest."""
     report = ImportReport()
-    stores = store.Stores(report)
+    stores = store.Stores(report, counter)
     found = discovery.find_files(paths, report, repository.storage.owns)
     for path, named in tracked(progress, "Importing", list(found.items())):
         notes = ImportLog(report, path, progress)

@@ -1,7 +1,6 @@
 """Finds the files to import, and recognises each by what is in it."""
 
 import os
-import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -17,6 +16,7 @@ from foldbook.hosts import claude_code, codex, exports, gemini_cli, opencode, pi
 from foldbook.hosts.billion_context import json_files
 from foldbook.hosts.billion_context.store import Stores
 from foldbook.hosts.host import Host, Transcript
+from foldbook.hosts.readonly import ReadOnlyDatabase
 from foldbook.hosts.sources import ImportLog, Source
 from foldbook.hosts.story import Story
 from foldbook.hosts.writer import Writer
@@ -137,13 +137,8 @@ def _records(path: Path) -> Iterator[Json]:
 
 
 def _tables_in(path: Path) -> set[str]:
-    # Unless a program has it open, even a read-only connection would leave files beside it.
-    how = "mode=ro" if Path(f"{path}-shm").exists() else "immutable=1"
-    try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{how}", uri=True)) as connection:
-            return {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
-    except sqlite3.Error as error:
-        raise InvalidInput(f"it cannot be read ({error})") from None
+    with closing(ReadOnlyDatabase(path)) as database:
+        return database.table_names()
 
 
 def _is_side_file(path: Path) -> bool:

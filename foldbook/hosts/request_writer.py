@@ -17,7 +17,7 @@ _LONGEST_MODEL_NAME = 200
 
 
 class RequestWriter:
-    """A request is written once the next begins, since its usage comes with its reply."""
+    """A request is held until its usage is told, which comes with its reply or after it."""
 
     def __init__(self, work: UnitOfWork, resolve: Callable[[ops.Listed], SentItem | None]) -> None:
         self._work = work
@@ -30,7 +30,7 @@ class RequestWriter:
         self._count = 0
         self._key: str | None = None
         self._usage = Usage()
-        self._pending: tuple[int, RequestFacts, list[SentItem]] | None = None
+        self._pending: tuple[RequestFacts, list[SentItem]] | None = None
 
     def note(self, event: RequestSent) -> None:
         """Is told of each request that an earlier import has recorded."""
@@ -60,22 +60,33 @@ class RequestWriter:
         self._resolved += map(self._resolve, self._listed[len(self._resolved) :])
         model = name(send.model[:_LONGEST_MODEL_NAME]) if send.model else None
         kept = {field: self._work.keep(body) for field, body in self._instructions.items()}
-        facts = RequestFacts(view, estimate, self._key, model, exact=send.is_exact)
+        facts = RequestFacts(
+            view, estimate, self._key, model, exact=send.is_exact, sent_at=self._work.at
+        )
         facts = facts._replace(system=kept.get("system"), tools=kept.get("tools"))
-        self._pending = (self._work.at, facts, list(filter(None, self._resolved)))
+        self._pending = (facts, list(filter(None, self._resolved)))
 
     def count(self, usage: Usage) -> None:
         self._usage = storable(usage)
 
+    def write_if_counted(self) -> None:
+        if self._usage != Usage():
+            self._write()
+
     def flush(self) -> None:
-        work, usage, now = self._work, self._usage, self._work.at
-        if self._pending:
-            work.at, facts, items = self._pending
-            recording = requests.record(
-                work.session, facts._replace(usage=usage), items, self._stored
+        """Nothing more will be told of the last request."""
+        self._write()
+        if self._key:
+            self._work.run(
+                requests.recount(self._work.session, self._known[self._key], self._usage)
             )
-            self._known[self._key] = work.run(recording)
-            self._stored = items
-        elif self._key:
-            work.run(requests.recount(work.session, self._known[self._key], usage))
-        work.at, self._pending, self._key, self._usage = now, None, None, Usage()
+        self._key, self._usage = None, Usage()
+
+    def _write(self) -> None:
+        if self._pending:
+            (facts, items), work = self._pending, self._work
+            facts = facts._replace(usage=self._usage)
+            self._known[self._key] = work.run(
+                requests.record(work.session, facts, items, self._stored)
+            )
+            self._stored, self._pending = items, None

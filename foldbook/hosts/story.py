@@ -9,6 +9,8 @@ from foldbook.domain.values import RetireCause, Usage
 from foldbook.hosts import operations as ops
 from foldbook.hosts.operations import CompactionHandle, Handle, Json, Listed, Operation
 
+_RECENT = 256
+
 
 class Description(TypedDict, total=False):
     title: str | None  # without one, the first prompt is the title
@@ -78,11 +80,14 @@ class Story:
 
     def _add(self, before: Handle | None) -> Handle:
         handle = Handle(len(self._order) + 1)
-        self._order.insert(self._order.index(before) if before else handle, handle)
         if before:
-            self._next = None
-        elif self._next is not None:
-            self._next.append(handle)
+            recent = _recent_position(self._order, before)
+            self._order.insert(self._order.index(before) if recent is None else recent, handle)
+            self._replace_in_next((before,), [handle, before])
+        else:
+            self._order.append(handle)
+            if self._next is not None:
+                self._next.append(handle)
         return handle
 
     def _is_behind(self, handle: Handle) -> bool:
@@ -198,9 +203,10 @@ class Story:
         self._receive(ops.Send(key, model, kept, listed[kept:], is_exact))
 
     def _replace_in_next(self, handles: tuple[Handle, ...], sent: list[Listed]) -> None:
-        """A change to the last message is common, and needs no new layout."""
-        if self._next and tuple(self._next[-1:]) == handles:
-            self._next[-1:] = sent
+        """A change to one of the last messages is common, and needs no new layout."""
+        position = _recent_position(self._next or (), handles[0]) if len(handles) == 1 else None
+        if self._next and position is not None:
+            self._next[position : position + 1] = sent
         else:
             self._next = None
 
@@ -218,6 +224,12 @@ class Story:
             if has_summary or summary in self._sent_as:
                 shown.insert(position, summary)
         return [sent for item in shown for sent in self._sent_as.get(item, (item,))]
+
+
+def _recent_position(items: Sequence[Listed], handle: Handle) -> int | None:
+    """Looks only at the last few items, so that a long story costs no more than a short one."""
+    recent = items[-_RECENT:]
+    return len(items) - len(recent) + recent.index(handle) if handle in recent else None
 
 
 def _instead_of(original: Handle | ops.SummaryOf, messages: list[Json]) -> list[Listed]:

@@ -17,7 +17,7 @@ from foldbook.domain import events, imports
 from foldbook.domain.blocks import build
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 from foldbook.domain.events import Stamped
-from foldbook.domain.ids import NO_PLACE, NO_REF, NO_VERSION, Number, Place, Version
+from foldbook.domain.ids import NO_PLACE, NO_REF, NO_VERSION, Digest, Number, Place, Version
 from foldbook.domain.messages import Placement
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
@@ -169,10 +169,9 @@ class Writer:
         elif self._is_in_the_past():
             self._strays[say.handle] = _Stray(parsed, key, self._work.at)
         else:
-            self._write()
-            if say.is_prompt and not self._title and not self._work.session.profile.title:
-                # The title is the first prompt itself. A shortened copy would escape a redaction.
-                self._work.run(configure(self._work.session, title=parsed.body.digest))
+            # The title is the first prompt itself. A shortened copy would escape a redaction.
+            is_title = say.is_prompt and not self._title and not self._work.session.profile.title
+            self._write(title=parsed.body.digest if is_title else None)
             self._record(say.handle, parsed, key, before)
 
     def _key_for(self, say: ops.Say, parsed: ParsedMessage, before: Place) -> str:
@@ -287,10 +286,12 @@ class Writer:
 
     def _is_in_the_past(self) -> bool:
         """Whether the ledger has been told of a later point of the story than this."""
-        is_early = not self._writing and 0 < self._latest <= self._told_at
+        is_early = not self._writing and self._latest <= self._told_at
         return is_early and bool(self._told_last) and not runs.contains(self._seen, self._told_last)
 
     def _is_older_copy(self) -> bool:
+        if self._strays and not self._latest:
+            return False  # without times, what is new must be taken for later
         session = self._work.session
         saved, known = self._profile.get("source_saved"), session.profile.source_saved
         if isinstance(saved, int) and known and saved != known:
@@ -337,12 +338,15 @@ class Writer:
         else:
             self._changed[place] = _Change(None if is_original else parsed, has_grown)
 
-    def _write(self) -> None:
+    def _write(self, title: Digest | None = None) -> None:
         """Brings the ledger to this moment of the story."""
         work = self._work
         if not self._writing:
             self._writing = True
-            self._start_writing()
+            self._start_writing(title)
+        if title:
+            work.run(configure(work.session, title=title))
+        self._requests.write_if_counted()
         if self._live != self._told_live:
             gone = runs.difference(self._told_live, self._live)
             move(work, gone, runs.difference(self._live, self._told_live), self._cause)
@@ -354,10 +358,10 @@ class Writer:
             work.run(imports.show_only(work.session, self._compaction))
             self._told = self._compaction
 
-    def _start_writing(self) -> None:
+    def _start_writing(self, title: Digest | None) -> None:
         work, now = self._work, self._work.at
         if not work.session.version:
-            title, system = work.keep_text(self._title), work.keep_text(self._system)
+            title, system = title or work.keep_text(self._title), work.keep_text(self._system)
             work.run(configure(work.session, title=title, system=system, **self._profile))
         if not runs.difference(self._told_live, self._seen):
             return

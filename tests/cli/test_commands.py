@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from foldbook.cli import COMMANDS
+from foldbook.cli import COMMANDS, invocation
 from foldbook.cli.output import terminal
 from tests.support import bili
 from tests.support.sql import alter_event, sql
@@ -37,7 +37,19 @@ INPUTS = {
     "secret": "message 3\r\n",
     "broken": '[{"role": "user",',
 }
+
+
+def make_requests():
+    with invocation.Ledger("ledger.db", actor="agent") as ledger:
+        session = ledger.session("asked")
+        for number, message in enumerate(chat(3)[::2], 1):
+            view = session.append([message], system="Be brief.")
+            usage = {"prompt_tokens": 9000 * number, "completion_tokens": 12}
+            session.record_request(view, usage=usage, model="big-1", tools=[{"name": "read"}])
+
+
 ACTIONS = {
+    "make two requests": make_requests,
     "alter an event": lambda: alter_event("ledger.db", "s", 2, b'"system"', b'"user"'),
     "lose the blocks": lambda: sql("ledger.db", "DELETE FROM blocks"),
 }
@@ -73,6 +85,8 @@ JSON_FIELDS = {
     "append r request.json": "version recorded",
     "sessions": "id version messages tokens",
     "view s": "version tokens messages entries",
+    "requests asked": "n version at model input_tokens cached_tokens output_tokens cost exact",
+    "request asked 1": "n system tools messages entries",
     "replay s": "version at actor event tokens",
     "diff s 1": "added removed",
     "show s b1": "ref originals events state",
@@ -106,6 +120,7 @@ JSON_FIELDS = {
 def test_every_command_prints_one_json_document(run):
     bili.save(Path("store"))
     Path("request.json").write_text(json.dumps(chat(2)))
+    make_requests()
 
     for line, fields in JSON_FIELDS.items():
         ran = run(f"{line} --json")
@@ -143,13 +158,13 @@ def test_a_view_names_a_compaction_that_left_no_summary(run):
     run("import rollout.jsonl")
 
     assert run("view s").out.splitlines() == [
-        "s at version 5: 1 entry, 5 tokens",
+        "s at version 6: 1 entry, 5 tokens",
         "b1 hides messages, but its source kept no summary to show in their place.",
         "",
         "m00003 user, 5 tokens",
         "  u2",
     ]
-    assert [run(f"view s --at {v} --json").json["blank_blocks"] for v in (4, 5)] == [[], ["b1"]]
+    assert [run(f"view s --at {v} --json").json["blank_blocks"] for v in (4, 6)] == [[], ["b1"]]
 
 
 @pytest.mark.parametrize("line", ["view", "view s --at soon", "nonsense", "--nonsense", "export"])

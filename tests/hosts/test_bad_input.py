@@ -97,7 +97,7 @@ def test_whatever_is_skipped_is_reported_with_its_line(tmp_path):
     assert messages == [user("u1"), user("u2")]
     assert [(problem.line, problem.message) for problem in skipped] == [
         (2, "it is not valid JSON"),
-        (3, "its record type, hologram, is unknown"),
+        (3, "record type hologram is unknown, and was passed over wherever it occurs"),
         (4, "it is not a JSON object"),
         (5, "it is not valid JSON"),
         (6, "it is cut off"),

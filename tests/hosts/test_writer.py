@@ -182,6 +182,7 @@ def test_a_redaction_reaches_what_only_requests_have(ledger, tell, way):
     words = "my password is hunter2"
     tell(
         step("say", user(words)),
+        step("instruct", system=f"Remember: {words}."),
         step("send_as", 1, [user("cut: hunter2")]),
         step("send", "r1", "big"),
         step("send_listed", "r2", "big", [user([text("<note>"), text(words)])], exact=True),

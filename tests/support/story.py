@@ -17,6 +17,7 @@ def tell_everything(ledger):
     session = ledger.session("parent", title="Every event")
     history = [SYSTEM, *chat(6), *exchange("openai-chat", "c1"), user(f"my key is {SECRET}")]
     session.sync(history)
+    session.record_request(session.view(), usage={"input_tokens": 90}, model="big", tools=[{}])
     session.pin("m4")
     session.fold("m2", "m5", "First part.", topic="start")
     session.unpin("m4")

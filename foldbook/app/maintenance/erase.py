@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
+from foldbook.app.maintenance import derived_copies
 from foldbook.app.queries import search
 from foldbook.app.results import Occurrence, Problem, RedactReport
 from foldbook.domain import events, redaction
-from foldbook.domain.events import REQUESTS
 from foldbook.domain.ids import Digest, Owner
 from foldbook.domain.refs import look_up, name_of
-from foldbook.domain.values import Block, Erasure, Item, Message, SentBody, owner_of
+from foldbook.domain.values import Block, Erasure, Item, Message, owner_of
 from foldbook.formats.body import Body
 from foldbook.formats.fingerprint import fingerprint_of
-from foldbook.formats.scrubbing import MARK, blanked
+from foldbook.formats.scrubbing import MARK
 from foldbook.formats.summaries import summary_text, without_heading
 from foldbook.store import holdings, mapper, redactions
 from foldbook.store.errors import SESSION_FAULTS
@@ -105,20 +105,12 @@ def _erase(
     names = dict.fromkeys(name_of(item) for item in items if owner_of(item) in erasures)
     report.found += [Occurrence(session.id, name) for name in names]
     replaced = {old: new for erasure in erasures.values() for old, new in erasure.bodies.items()}
-    # An import takes the first prompt for its title.
-    titles = {old: new for old, new in replaced.items() if old in _titles(opened)}
-    if replaced and (shortened := _shortened_titles(opened, items)):
-        blanks.append(Body.of(MARK))
-        titles |= dict.fromkeys(shortened, blanks[-1].digest)
-    if titles:
-        replaced |= titles
-        earlier = session.erasures["title"].bodies if "title" in session.erasures else {}
-        erasures["title"] = Erasure(bodies=earlier | titles)
-    if replaced and (sent := _forms_in_requests(opened, items)):
-        earlier = session.erasures[REQUESTS].bodies if REQUESTS in session.erasures else {}
-        blanks += sent.values()
-        replaced |= (stand_ins := {digest: blank.digest for digest, blank in sent.items()})
-        erasures[REQUESTS] = Erasure(bodies=earlier | stand_ins)
+    for owner, stand_ins in derived_copies.blanks(opened, items).items() if replaced else ():
+        digests = {old: blank.digest for old, blank in stand_ins.items()}
+        earlier = session.erasures[owner].bodies if owner in session.erasures else {}
+        erasures[owner] = Erasure(bodies=earlier | digests)
+        replaced |= digests
+        blanks += stand_ins.values()
     shown = {session.redactions.get(digest, digest) for digest in replaced}
     if not report.dry_run:
         work = repository.begin(opened, reason)
@@ -228,45 +220,6 @@ def _quotations(repository: Repository, session_id: str, ref: str) -> list[Occur
         return []
     hits = search.search(repository, text, None, regex=False, limit=None)
     return [Occurrence(hit.session, hit.ref) for hit in hits]
-
-
-def _titles(opened: OpenSession) -> set[Digest | None]:
-    named = (pair for stamped in opened.index.events() for pair in stamped.event.bodies())
-    return {digest for owner, digest in named if owner == "title"}
-
-
-def _forms_in_requests(opened: OpenSession, items: list[Item]) -> dict[Digest, Body]:
-    """A blank for each message of a request that stands for one of these, or holds its text."""
-    content, owners = opened.content, set(map(owner_of, items))
-    requests = opened.index.requests(opened.session.last_request.n)
-    sent = [s for event, _ in requests for s in event.added if isinstance(s, SentBody)]
-    parts = (
-        part for body in content.bodies_of(items) for part in content.dialect.parts(body.value())
-    )
-    texts = {part.text.strip() for part in parts} - {"", MARK}
-    quotable = [text for text in texts if len(text) >= _WORTH_A_SEARCH.start]
-    blanks = {}
-    for item, body in zip(sent, content.bodies(REQUESTS, [s.digest for s in sent]), strict=True):
-        own = {part.text.strip() for part in content.dialect.parts(body.value())}
-        is_quoted = any(text in whole for text in quotable for whole in own)
-        if item.instead_of in owners or own & texts or is_quoted:
-            blanks[item.digest] = Body.of(blanked(body.value(), content.dialect))
-    return blanks
-
-
-def _shortened_titles(opened: OpenSession, items: list[Item]) -> list[Digest]:
-    """Some hosts name a session after the first words of a prompt."""
-    if not opened.session.profile.source:
-        return []
-    texts = [" ".join(text.split()) for text in opened.content.texts_of(items)]
-    titles = opened.storage.bodies.get(list(filter(None, _titles(opened))))
-    words = {digest: body.value() for digest, body in titles.items()}
-    return [
-        digest
-        for digest, title in words.items()
-        if isinstance(title, str) and (start := " ".join(title.rstrip(".…").split()))
-        if any(text.startswith(start) for text in texts)
-    ]
 
 
 def _fingerprint(item: Item) -> str:

@@ -22,7 +22,8 @@ def listed(opened: OpenSession) -> list[RequestInfo]:
 
 
 def info(event: RequestSent, at: int) -> RequestInfo:
-    return RequestInfo(event.n, event.view, to_datetime(at), event.model, *event.usage, event.exact)
+    sent_at = to_datetime(event.sent_at or at)
+    return RequestInfo(event.n, event.view, sent_at, event.model, *event.usage, event.exact)
 
 
 def request(opened: OpenSession, n: int) -> Request:

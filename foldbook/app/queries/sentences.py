@@ -40,6 +40,7 @@ _DEACTIVATED: dict[InactiveCause, str] = {
     "source": ": it is inactive in its source",
     "left-behind": ": the fork leaves it behind",
 }
+_BOOKKEEPING = ("system_fingerprint", "thinking_was_checked")
 
 
 def sentence(
@@ -116,6 +117,7 @@ def _plain_sentence(  # noqa: C901  # one case for each event
             return text if profile.complete else f"{text}; its transcript has gaps"
         case events.SessionDescribed(profile=profile):
             changed = [key for key, value in profile if value != getattr(before, key)]
+            changed = [key for key in changed if key not in _BOOKKEEPING]
             if changed == ["source_saved"]:
                 return "Caught up with its source"
             return f"Updated its {', '.join(changed).replace('_', ' ') or 'profile'}"

@@ -11,6 +11,7 @@ from foldbook.domain.positions import runs
 from foldbook.domain.refs import parse
 from foldbook.domain.values import TOP_TIER, Block
 from foldbook.formats.dialects.base import Json, text_of
+from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts.billion_context.match import SourceMessage
 from foldbook.hosts.billion_context.saved import (
     SUMMARY_ROW,
@@ -28,8 +29,15 @@ def ids_in(payload: Json, field: str) -> list[str]:
 
 
 class BlockReader:
-    def __init__(self, work: UnitOfWork, saved: SavedSession, entries: list[SourceMessage]) -> None:
+    def __init__(
+        self,
+        work: UnitOfWork,
+        saved: SavedSession,
+        entries: list[SourceMessage],
+        counter: TokenCounter | None,
+    ) -> None:
         self._work = work
+        self._counter = counter
         self._saved = saved
         records = work.session.index.blocks()
         self.known = {r.block.host_id: r.block for r in records if r.block.host_id}
@@ -72,7 +80,7 @@ class BlockReader:
         entries = self.messages_under(payload)
         covers = runs.of(entry.place for entry in entries)
         tier, topic = payload.get("tier"), text_of(payload.get("topic"))
-        write = summary_writer(work, text_of(payload.get("summary")), topic, None)
+        write = summary_writer(work, text_of(payload.get("summary")), topic, self._counter)
         kept_text = None if overlap == len(claims) else self._saved.kept_texts.get(host_id)
         children = (self.known.get(child) for child in ids_in(payload, "directBlockIds"))
         return build.imported(

@@ -17,6 +17,7 @@ from foldbook.domain.refs import spell
 from foldbook.domain.settings import configure
 from foldbook.formats.dialects.base import Json, object_at, text_of
 from foldbook.formats.message import name
+from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts.billion_context.blocks import BlockReader
 from foldbook.hosts.billion_context.last_request import LastRequest
 from foldbook.hosts.billion_context.match import SourceMessage, match
@@ -26,23 +27,24 @@ from foldbook.hosts.sources import begin, move
 from foldbook.store.unit_of_work import UnitOfWork
 
 
-def tell(work: UnitOfWork, saved: SavedSession) -> str | None:
+def tell(work: UnitOfWork, saved: SavedSession, counter: TokenCounter | None) -> str | None:
     if (saved.saved or 0) < (work.session.profile.source_saved or 0):
         return "the ledger already has a later state of this session"
-    _Importer(work, saved).tell()
+    _Importer(work, saved, counter).tell()
     if saved.metadata.get("egressAuthority"):
         return "it is in egress mode, so only its history from before that is here"
     return None if work.session.profile.complete else "its transcript has gaps"
 
 
 class _Importer:
-    def __init__(self, work: UnitOfWork, saved: SavedSession) -> None:
+    def __init__(self, work: UnitOfWork, saved: SavedSession, counter: TokenCounter | None) -> None:
         self._work = work
+        self._counter = counter
         self._saved = saved
         self._request = LastRequest(work, saved)
         self._told = begin(work, SOURCE, self._request.note)
         self._entries = match(work.session, saved)
-        self._blocks = BlockReader(work, saved, self._entries)
+        self._blocks = BlockReader(work, saved, self._entries, counter)
         # New messages are placed by these. A bare ref's position in the line is only a guess, and
         # counts only where the source leaves messages out on purpose.
         self._recorded = [
@@ -110,7 +112,8 @@ class _Importer:
         placements = []
         for index, entry in zip(indexes, entries, strict=True):
             if entry.parsed:
-                work.keep_message(entry.parsed)
+                tokens = work.keep_message(entry.parsed, self._counter).tokens
+                entry.facts = entry.facts._replace(tokens=tokens)
             later = bisect_right(self._recorded, index)
             before = (
                 self._entries[self._recorded[later]].place

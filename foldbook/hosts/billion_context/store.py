@@ -8,6 +8,7 @@ from foldbook.app.progress import Progress, tracked
 from foldbook.app.results import ImportReport, Problem
 from foldbook.domain.errors import InvalidInput
 from foldbook.formats.dialects import Json
+from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts.billion_context import database, json_files
 from foldbook.hosts.billion_context.importer import tell
 from foldbook.hosts.billion_context.saved import SOURCE
@@ -19,8 +20,9 @@ _EGRESS = "session {} is in egress mode, whose history Foldbook cannot read"
 
 
 class Stores:
-    def __init__(self, report: ImportReport) -> None:
+    def __init__(self, report: ImportReport, counter: TokenCounter | None) -> None:
         self._report = report
+        self._counter = counter
         self._databases: list[Path] = []
         self._files: dict[str, tuple[tuple[bool, bool, int], Path]] = {}
 
@@ -41,7 +43,7 @@ class Stores:
             notes = ImportLog(self._report, path)
             yield notes, self._in_database(notes, progress)
         for session_id, (_, path) in tracked(progress, "Importing", list(self._files.items())):
-            source = Source(session_id, SOURCE, partial(_tell_file, path))
+            source = Source(session_id, SOURCE, partial(_tell_file, path, self._counter))
             yield ImportLog(self._report, path), iter([source])
 
     def _in_database(self, notes: ImportLog, progress: Progress) -> Iterator[Source]:
@@ -57,16 +59,19 @@ class Stores:
                     file = self._files.get(session_id)
                     if file and file[0][-1] <= (moment(row.get("updated_at")) or 0):
                         del self._files[session_id]
-                    yield Source(session_id, SOURCE, partial(_tell_row, index, session_id))
+                    tell_it = partial(_tell_row, index, session_id, self._counter)
+                    yield Source(session_id, SOURCE, tell_it)
 
 
-def _tell_row(index: database.Index, session_id: str, work: UnitOfWork) -> str | None:
-    return tell(work, index.session(session_id))
+def _tell_row(
+    index: database.Index, session_id: str, counter: TokenCounter | None, work: UnitOfWork
+) -> str | None:
+    return tell(work, index.session(session_id), counter)
 
 
-def _tell_file(path: Path, work: UnitOfWork) -> str | None:
+def _tell_file(path: Path, counter: TokenCounter | None, work: UnitOfWork) -> str | None:
     # Read again, so that only one session is in memory at a time.
     value = json_files.load(path)
     if not json_files.recognises(value):
         raise InvalidInput("it changed while it was read")
-    return tell(work, json_files.session(value))
+    return tell(work, json_files.session(value), counter)
