@@ -204,7 +204,7 @@ class SessionAggregate(State):
 
         Erased messages all look alike, so this can only suggest a match. `says_the_same` decides.
         """
-        fingerprint = self.aliases.get(fingerprint, fingerprint)
+        fingerprint = self.redacted_fingerprints.get(fingerprint, fingerprint)
         if not self.erasures:
             return fingerprint
         if self._blanks is None:
@@ -222,4 +222,4 @@ class SessionAggregate(State):
         return erasure is not None and erasure.blank_fingerprint == fingerprint
 
     def _redacted(self, fingerprint: str) -> str:
-        return self.aliases.get(fingerprint, fingerprint)
+        return self.redacted_fingerprints.get(fingerprint, fingerprint)

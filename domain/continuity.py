@@ -18,7 +18,9 @@ from foldbook.domain.positions.runs import Runs
 from foldbook.domain.state import State, evolve
 from foldbook.domain.values import SYSTEM_ROLES, Block, Message
 
-SCRAP = 2  # messages that any two conversations may share, such as a greeting and its answer
+COINCIDENTAL_MESSAGES = (
+    2  # messages that any two conversations may share, such as a greeting and its answer
+)
 COMMONPLACE_TOKENS = 14  # about 40 characters: anybody might say that, and mean it anew
 
 _FOR_LACK_OF_ROOM = ("truncated", "compacted")
@@ -65,7 +67,7 @@ class Continuity:
     def _goes_on(self, survivors: Runs, was_emptied: bool) -> bool:
         still_here = runs.count(runs.intersection(survivors, self.own))
         # After a new start, another conversation's equal greeting can restore an old message.
-        needed = min(runs.count(survivors), SCRAP + 1) if was_emptied else 1
+        needed = min(runs.count(survivors), COINCIDENTAL_MESSAGES + 1) if was_emptied else 1
         return still_here >= max(1, needed)
 
     def _is_back_from(self, places: Runs) -> bool:

@@ -32,7 +32,7 @@ def inherit(
 ) -> Decision[None]:
     """Gives a fork its parent's redactions, for the bodies that the fork's events name."""
     digests = {d: parent.redactions[d] for _, d in named if d in parent.redactions}
-    yield from redact(session, digests, parent.aliases, parent.secrets)
+    yield from redact(session, digests, parent.redacted_fingerprints, parent.secrets)
     yield from erase(session, {o: parent.erasures[o] for o, _ in named if o in parent.erasures})
 
 

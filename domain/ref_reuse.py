@@ -38,10 +38,10 @@ def still_own_refs(session: SessionAggregate, messages: Iterable[Message]) -> bo
 
 def reissued_since(session: SessionAggregate, block: Block) -> Ref | None:
     """A ref that the block covers or cites, and that has come to mean another message."""
-    if not block.written_at or not _has_reused_refs(session):
+    if not block.last_number_then or not _has_reused_refs(session):
         return None
     cited = runs.numbers(block.summary.cites if block.summary else ())
-    latest_meant: dict[Ref, int] = dict.fromkeys(cited, block.written_at)
+    latest_meant: dict[Ref, int] = dict.fromkeys(cited, block.last_number_then)
     latest_meant |= {message.ref: message.number for message in session.messages_at(block.covers)}
     for ref, number in latest_meant.items():
         if (session.index.number_of(ref) or 0) > number:
@@ -49,7 +49,7 @@ def reissued_since(session: SessionAggregate, block: Block) -> Ref | None:
     return None
 
 
-def written_at(session: SessionAggregate) -> int:
+def last_number_then(session: SessionAggregate) -> int:
     """What a new fold notes, so that `reissued_since` can tell what its refs meant."""
     return session.last_number if session.profile.ref_capacity else 0
 

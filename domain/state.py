@@ -66,7 +66,7 @@ class State:
 
     # What stands in for text that is gone
     redactions: dict[Digest, Digest] = field(default_factory=dict)
-    aliases: dict[str, str] = field(default_factory=dict)  # the same, for fingerprints
+    redacted_fingerprints: dict[str, str] = field(default_factory=dict)
     secrets: tuple[Secret, ...] = ()
     erasures: dict[Owner, Erasure] = field(default_factory=dict)
 
@@ -114,7 +114,7 @@ def evolve(state: State, event: events.Event) -> None:  # noqa: C901  # one case
                 state.excluded.pop(block_id, None)
         case events.BodiesRedacted():
             state.redactions = _chained(state.redactions, event.digests)
-            state.aliases = _chained(state.aliases, event.fingerprints)
+            state.redacted_fingerprints = _chained(state.redacted_fingerprints, event.fingerprints)
             state.secrets += event.secrets
         case events.ContentErased():
             state.erasures = state.erasures | event.erasures

@@ -127,7 +127,7 @@ class Block(Value):
     spared: Runs = ()  # places inside its range that it leaves in the view
     children: tuple[str, ...] = ()
     open_calls: tuple[str, ...] = ()  # covered calls that had no result, for the audit
-    written_at: int = 0  # the last message number then, in a session that reissues refs
+    last_number_then: int = Field(0, alias="written_at")  # only in a session that reissues refs
     origin: str | None = None  # the session that wrote it; None for imports
     adopted: bool = False  # brought in from `origin`, rather than written here or inherited
     hides: bool = True  # False for an import that is not shown to be the session's own

@@ -47,20 +47,21 @@ class Model(BaseHTTPRequestHandler):
         )
         call_id = f"call_{len(self.server.sizes)}"
         self.server.sizes.append(len(json.dumps(request["messages"])) if "tools" in request else 0)
+        tokens = len(json.dumps(request)) // 4
         if dialect == "anthropic":
             thinking = api_rules.signed_thinking(request["messages"])
             calls = [{"type": "tool_use", "id": call_id, "name": "compress", "input": arguments}]
             content = [thinking, {"type": "text", "text": text}, *calls * bool(ends)]
-            return self.respond(200, {"type": "message", "role": "assistant", "content": content})
+            usage = {"input_tokens": tokens, "output_tokens": 1}
+            return self.respond(200, {"type": "message", "content": content, "usage": usage})
         function = {"name": "compress", "arguments": json.dumps(arguments)}
         calls = (
             {"tool_calls": [{"id": call_id, "type": "function", "function": function}]}
             if ends
             else {}
         )
-        return self.respond(
-            200, {"choices": [{"message": {"role": "assistant", "content": text, **calls}}]}
-        )
+        choices = [{"message": {"role": "assistant", "content": text, **calls}}]
+        return self.respond(200, {"choices": choices, "usage": {"prompt_tokens": tokens}})
 
     def respond(self, status, body):
         self.send_response(status)
@@ -114,6 +115,7 @@ def test_an_example_holds_a_long_conversation(server, tmp_path, vendor, diligent
     assert (finished.stderr, len(finished.stdout.splitlines())) == ("", 24)
     assert max(server.sizes) < 8_000 * 4 * 1.1
     with Ledger(tmp_path / "agent.db") as ledger:
-        blocks = ledger.session("chat").blocks()
+        blocks, requests = ledger.session("chat").blocks(), ledger.session("chat").requests()
+    assert len(requests) == sum(map(bool, server.sizes))
     assert {block.summary for block in blocks} == {"Mine." if diligent else "A summary on request."}
     assert max(block.tier for block in blocks) >= 1 + diligent

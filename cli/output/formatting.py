@@ -59,14 +59,15 @@ def story(steps: Iterable[Step]) -> Iterator[Line]:
     for step in steps:
         date, time = local_time(step.at).split()
         if date != day:
-            yield Styled("bold", f"{date:<17}{'~tokens':>8}{'change':>9}")
+            yield Styled("bold", f"{date:<17}{'tokens':>8}{'change':>9}")
             day = date
         by_person = not step.actor.startswith("import:") and step.event not in _ROUTINE_EVENTS
         notes = list(filter(None, (f"by {step.actor}" if by_person else None, step.reason)))
+        tokens = f"{step.input_tokens:,}" if step.input_tokens else f"~{step.context_tokens:,}"
         yield [
             Styled("cyan", f"{f'v{step.version}':>7}"),
             Styled("dim", f"  {time}"),
-            f"{step.tokens:>8,}",
+            f"{tokens:>8}",
             Styled("dim", f"{step.change:>+9,}  " if step.change else " " * 11),
             Styled(_colour(step.kind), clipped(step.text, 400)),
             Styled("dim", f" ({clipped(': '.join(notes), 400)})" if notes else ""),

@@ -116,7 +116,7 @@ def diff(changes: Diff) -> Iterator[Line]:
     yield Styled("bold", f"{versions}: {counts}, {changes.change:+,} tokens")
     before, after = changes.context_tokens
     if before is not None and after is not None:
-        yield f"Those are estimates. By the provider's counts, it went from {before:,} to {after:,}."
+        yield f"Those are estimates. By the provider's counts: from {before:,} to {after:,}."
     rows = [(Styled("red", "-"), *_row(entry)) for entry in changes.removed]
     rows += [(Styled("green", "+"), *_row(entry)) for entry in changes.added]
     if rows:

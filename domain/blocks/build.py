@@ -37,7 +37,7 @@ def fold(
         anchor=place_of(first),
         children=tuple(child.id for child in children),
         open_calls=open_calls + tuple(call for child in children for call in child.open_calls),
-        written_at=ref_reuse.written_at(session),
+        last_number_then=ref_reuse.last_number_then(session),
         origin=session.id,
     )
 

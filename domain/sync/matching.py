@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import takewhile
 
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.continuity import COMMONPLACE_TOKENS, SCRAP
+from foldbook.domain.continuity import COINCIDENTAL_MESSAGES, COMMONPLACE_TOKENS
 from foldbook.domain.positions import runs
 from foldbook.domain.sync.alignment import Keys, Match, align, prefer_truncation, shared_prefix
 from foldbook.domain.sync.restore import same_message
@@ -154,9 +154,9 @@ def _is_a_scrap(
     for block in session.shown_blocks:
         if block.hides and not runs.difference(shared, block.covers):
             size = runs.count(runs.intersection(block.covers, talk))
-            if count < size and (count <= SCRAP or 2 * count < size):
+            if count < size and (count <= COINCIDENTAL_MESSAGES or 2 * count < size):
                 return True
-    is_little = count <= SCRAP and 2 * count < runs.count(talk)
+    is_little = count <= COINCIDENTAL_MESSAGES and 2 * count < runs.count(talk)
     return is_little and not _goes_on_from_the_end(old, matches[-1], lead)
 
 
@@ -165,11 +165,11 @@ def _goes_on_from_the_end(old: Sequence[Item], last: Match, lead: int) -> bool:
     i, j, length = last
     if i + length < len(old):
         return False
-    if len(old) - lead <= 2 * SCRAP:
+    if len(old) - lead <= 2 * COINCIDENTAL_MESSAGES:
         return True  # so short a conversation has little more to keep
     new_ahead = j - lead - max(0, lead - i)
     if new_ahead > 0:
-        return new_ahead <= SCRAP  # the host's summary, and perhaps a reply to that
+        return new_ahead <= COINCIDENTAL_MESSAGES  # the host's summary, and perhaps a reply to that
     return any(item.tokens > COMMONPLACE_TOKENS for item in old[max(i, lead) :])
 
 

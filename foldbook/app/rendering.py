@@ -49,8 +49,13 @@ class Rendering:
         return messages
 
     def _drop_stale_thinking(self, messages: list[Json]) -> None:
+        last = self._stale[-1][1]  # most of a view is newer, and is passed over quickly
         for position, item in enumerate(self.items):
-            if self.is_stale(item):
+            if (
+                type(item) is Message
+                and (item.replaces or item.number) <= last
+                and self.is_stale(item)
+            ):
                 message = messages[position]
                 messages[position] = self.dialect.without_signed_thinking(message) or message
 
@@ -62,7 +67,7 @@ class Rendering:
                 continue  # its heading names it
             if isinstance(item, Message) and item.calls:
                 parsed_calls.update(dialect.calls_by_programs(message))
-            strip_label(message, bool)  # one that the model has imitated
+            strip_label(message, lambda _: True)  # one that the model has imitated
             dialect.add_label(message, label_for(name_of(item)), parsed_calls)
 
     def _move_markers(self, messages: list[Json], markers: tuple[CacheMarker, ...]) -> None:

@@ -142,6 +142,7 @@ class Step:
     change: int
     added: list[str]
     removed: list[str]
+    context_tokens: int = 0  # as `View` has it
     input_tokens: int | None = None  # of a request, as the provider counted them
 
 

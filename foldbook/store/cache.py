@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from typing import Protocol
 
-from foldbook.store import forking
+from foldbook.store import process_fork
 from foldbook.store.open_session import OpenSession
 
 _MAX_SESSIONS = 256
@@ -34,7 +34,7 @@ class SessionCache:
         self._entries: OrderedDict[str, CacheEntry] = OrderedDict()
         self._lock = threading.Lock()
         self._size = 0
-        forking.reset_in_children(self)
+        process_fork.reset_in_children(self)
 
     def __len__(self) -> int:
         return len(self._entries)

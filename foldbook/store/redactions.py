@@ -80,7 +80,7 @@ def ban_as_format_1_did(storage: Storage, session: SessionAggregate) -> None:
     stand_ins = {fingerprint_of(body.value()): body.digest for body in stored}
     repackaged = {
         old: stand_ins[new]
-        for old, new in session.aliases.items()
+        for old, new in session.redacted_fingerprints.items()
         if new in stand_ins and new != old
     }
     storage.bodies.ban(session.redactions | repackaged)

@@ -25,7 +25,7 @@ class Replay:
         for stamped in opened.storage.log.events(opened.session.id):
             opened.apply(stamped)
             projections.project(self.rows, opened.session, stamped)
-            opened.index.shed()
+            opened.index.trim_cache()
             yield stamped
         for listed in opened.storage.sessions.listings(opened.session.id):
             ahead = isinstance(listed.version, int) and listed.version > opened.session.version

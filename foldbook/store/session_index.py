@@ -36,7 +36,7 @@ class StoredIndex:
         """Names the aggregate that the rows are checked against. It holds this index in turn."""
         self._latest: SessionAggregate = weakref.proxy(latest)
 
-    def shed(self) -> None:
+    def trim_cache(self) -> None:
         """Lets a walk through a whole session keep only the messages near where it is."""
         if len(self.cached) > _MESSAGES_KEPT_ON_A_WALK:
             self.cached.clear()

@@ -125,7 +125,7 @@ class UnitOfWork:
             self._write_events()
             # What was redacted as it arrived is not stored, and not yet known as redacted.
             self.opened.content.keep_only(old for old, _ in self._redacted)
-        self.opened.index.shed()
+        self.opened.index.trim_cache()
 
     def finish(self) -> None:
         """Writes what is left. The caller commits."""

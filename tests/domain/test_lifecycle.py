@@ -113,8 +113,8 @@ def test_an_inserted_system_message_spoils_nothing():
 def test_a_late_result_ends_the_blocks_that_hide_its_call():
     session = folded(WAITING, B2, B3.model_copy(update={"open_calls": ("c1",)}))
 
-    assert when(session, lifecycle.settle(session, Change(answered=frozenset({"c2"})))) == []
-    events = when(session, lifecycle.settle(session, Change(answered=frozenset({"c1"}))))
+    assert when(session, lifecycle.settle(session, Change(needed=((9, 9),)))) == []
+    events = when(session, lifecycle.settle(session, Change(needed=((2, 2),))))
 
     assert events == [off("b3", "edited", returns=(B2,)), off("b1", "edited")]
 
@@ -203,7 +203,6 @@ def test_what_is_no_obstacle_to_reactivation(subject, since):
         (B1, retired(1, 2, "truncated"), "m00001 has left the conversation"),
         (B1, arrived(6, before=2), "m00006 now stands inside its range"),
         (B1, MessagesPinned(places=((2, 2),)), "m00002 is protected"),
-        (WAITING, arrived(6, answers=("c1",)), "m00006 answers a call that it would hide"),
         (ADOPTED, committed("b2", 1, 3, children=("b1",)), "b2 is in its way"),
     ],
 )

@@ -58,21 +58,21 @@ def test_the_ref_of_a_swept_copy_is_not_issued_again():
 
 
 @pytest.mark.parametrize(
-    ("capacity", "cites", "written_at"),
+    ("capacity", "cites", "last_number_then"),
     [(4, ((1, 1),), 4), (None, (), 0)],
     ids=["capacity", "none"],
 )
-def test_a_fold_reserves_what_its_children_cite(capacity, cites, written_at):
+def test_a_fold_reserves_what_its_children_cite(capacity, cites, last_number_then):
     child = committed("b1", 2, 3, summary=citing("b1", 1))
     session = given(recorded("abcd"), child, ref_capacity=capacity)
 
     (event,) = when(session, folds.fold(session, "b1", "m4", summary))
 
-    assert (event.block.summary.cites, event.block.written_at) == (cites, written_at)
+    assert (event.block.summary.cites, event.block.last_number_then) == (cites, last_number_then)
 
 
 def test_a_block_is_not_reactivated_once_a_ref_that_it_cites_means_another_message():
-    fold = committed("b1", 3, 4, summary=citing("b1", 1), written_at=4)
+    fold = committed("b1", 3, 4, summary=citing("b1", 1), last_number_then=4)
     session = full(fold, off("b1"), retired(1, 1), arrived(5, ref=1))
 
     with pytest.raises(Refused, match="m00001 has since been issued to another message"):
@@ -80,7 +80,7 @@ def test_a_block_is_not_reactivated_once_a_ref_that_it_cites_means_another_messa
 
 
 def test_a_block_is_not_reactivated_once_a_ref_that_it_covers_means_another_message():
-    fold = committed("b1", 1, 2, written_at=4)
+    fold = committed("b1", 1, 2, last_number_then=4)
     session = full(fold, off("b1"), retired(1, 1, "truncated"), arrived(5, ref=1))
 
     with pytest.raises(Refused, match="m00001 has since been issued to another message"):
@@ -88,15 +88,15 @@ def test_a_block_is_not_reactivated_once_a_ref_that_it_covers_means_another_mess
 
 
 @pytest.mark.parametrize(
-    ("cited", "written_at"),
+    ("cited", "last_number_then"),
     [
         pytest.param(2, 4, id="another ref was issued again"),
         pytest.param(1, 5, id="it was written about the new message"),
         pytest.param(9, 4, id="it cites a ref that was never issued"),
     ],
 )
-def test_a_block_whose_refs_mean_what_they_did_is_reactivated(cited, written_at):
-    fold = committed("b1", 3, 4, summary=citing("b1", cited), written_at=written_at)
+def test_a_block_whose_refs_mean_what_they_did_is_reactivated(cited, last_number_then):
+    fold = committed("b1", 3, 4, summary=citing("b1", cited), last_number_then=last_number_then)
     session = full(retired(1, 1), arrived(5, ref=1), fold, off("b1"))
 
     events = when(session, lifecycle.reactivate(session, "b1"))

@@ -131,6 +131,7 @@ class _Walker:
             change=change,
             added=[name_of(item) for _, item in added],
             removed=list(map(name_of, removed)),
+            context_tokens=context_tokens(self.past.session, tokens + change),
             input_tokens=event.usage.input_tokens if isinstance(event, RequestSent) else None,
         )
         return ViewChange(step, event, added, removed)

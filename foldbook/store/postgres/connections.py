@@ -13,7 +13,7 @@ from psycopg.pq import TransactionStatus
 from psycopg.rows import dict_row
 
 from foldbook.domain.errors import StorageError
-from foldbook.store import forking
+from foldbook.store import process_fork
 from foldbook.store.errors import ConnectionLost, Unwritable
 from foldbook.store.pool import Pool
 from foldbook.store.postgres.url import Url
@@ -49,7 +49,7 @@ class Connections:
         self._pool: Pool[Connection] = Pool()
         self._opened: WeakSet[Connection] = WeakSet()
         self._make_shares()
-        forking.reset_in_children(self)
+        process_fork.reset_in_children(self)
         try:
             self._pool.give_back(self._connect())
         except (psycopg.Error, ValueError) as error:

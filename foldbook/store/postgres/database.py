@@ -12,7 +12,7 @@ from psycopg.types.composite import register_composite
 
 from foldbook.domain.errors import StorageError
 from foldbook.projections.tables import Row
-from foldbook.store import forking
+from foldbook.store import process_fork
 from foldbook.store.database import Current, Database
 from foldbook.store.postgres.connections import SCHEMA, Connection, Connections
 from foldbook.store.postgres.url import Url
@@ -49,7 +49,7 @@ class Postgres(Database):
         self.location = parsed.shown
         self._connections = Connections(parsed)
         self._datastore = _Datastore(self.current)
-        forking.reset_in_children(self)
+        process_fork.reset_in_children(self)
         with self.reading():
             self.events = PostgresAggregateRecorder(self._datastore)
             self.snapshots = PostgresAggregateRecorder(

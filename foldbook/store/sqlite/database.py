@@ -10,7 +10,7 @@ from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteCursor, SQLiteDa
 
 from foldbook.domain.errors import IncompatibleLedger, LedgerError, StorageError
 from foldbook.projections.tables import Row
-from foldbook.store import forking
+from foldbook.store import process_fork
 from foldbook.store.database import Current, Database
 from foldbook.store.errors import CorruptPage, Unwritable
 from foldbook.store.pool import Pool
@@ -64,7 +64,7 @@ class SQLite(Database):
         self.snapshots = SQLiteAggregateRecorder(datastore, "snapshots")
         fork_safety.empty_before_forks(self._pool)
         fork_safety.empty_before_forks(self._copy_pool)
-        forking.reset_in_children(self)
+        process_fork.reset_in_children(self)
 
     def reset_after_fork(self) -> None:
         super().reset_after_fork()

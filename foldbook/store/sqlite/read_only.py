@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 
 from foldbook.domain.errors import StorageError
-from foldbook.store import forking
+from foldbook.store import process_fork
 from foldbook.store.errors import ConnectionLost, Unwritable
 from foldbook.store.pool import Pool
 from foldbook.store.sqlite.connection import Connection, is_write_refused
@@ -71,7 +71,7 @@ class UpgradedCopy:
         self._pool = pool  # holds the copy, which lasts as long as its one connection
         self._copied: tuple[Stamp | None, Stamp | None] | None = None
         self.reset_after_fork()
-        forking.reset_in_children(self)
+        process_fork.reset_in_children(self)
 
     def reset_after_fork(self) -> None:
         self._one_reader = threading.Lock()
