@@ -36,10 +36,15 @@ def record(
     facts: RequestFacts,
     items: Sequence[SentItem] | None = None,
     before: Sequence[SentItem] = (),
+    known: int = 0,
 ) -> Decision[RequestSent]:
-    """`items` is None if just the view was sent. `before` is the last request that had any."""
-    kept = None if items is None else shared_prefix(before, items)
-    added = () if items is None else tuple(_packed(items[kept:]))
+    """`items` is None if just the view was sent. `before` is the last request that had any.
+
+    A caller who knows that both begin with the same `known` items leaves those out of `items`.
+    """
+    also_kept = shared_prefix(before[known:], items or ())
+    kept = None if items is None else known + also_kept
+    added = tuple(_packed((items or ())[also_kept:]))
     event = RequestSent(n=session.last_request.n + 1, kept=kept, added=added, **facts._asdict())
     yield event
     return event

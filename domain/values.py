@@ -212,6 +212,7 @@ class SentBody(NamedTuple):
 
 # One message of a request: a recorded one, the summary of the block with that id, or another.
 SentItem = Number | str | SentBody
+UNREADABLE: SentItem = ""  # holds the position of a message that an import had to skip
 
 
 class LastRequest(NamedTuple):

@@ -6,7 +6,7 @@ from foldbook.domain import requests
 from foldbook.domain.events import RequestSent
 from foldbook.domain.ids import Version
 from foldbook.domain.requests import RequestFacts
-from foldbook.domain.values import SentItem, Usage
+from foldbook.domain.values import UNREADABLE, SentItem, Usage
 from foldbook.formats.body import Body
 from foldbook.formats.message import name
 from foldbook.formats.usage import storable
@@ -25,15 +25,16 @@ class RequestWriter:
         self._known: dict[str | None, RequestSent] = {}
         self._stored: list[SentItem] = []  # the items of the last request in the ledger
         self._listed: list[ops.Listed] = []
-        self._resolved: list[SentItem | None] = []  # the first of those, as the ledger names them
+        self._agreed = 0  # how many of those are known to be the stored ones
         self._instructions: dict[str, Body] = {}
+        self._newest = 0  # the highest handle that any request has had
         self._count = 0
         self._key: str | None = None
         self._usage = Usage()
-        self._pending: tuple[RequestFacts, list[SentItem]] | None = None
+        self._pending: tuple[RequestFacts, int, list[SentItem]] | None = None
 
     def note(self, event: RequestSent) -> None:
-        """Is told of each request that an earlier import has recorded."""
+        """Is told of each request that the ledger has."""
         self._known[event.host_id] = event
         requests.follow(self._stored, event)
 
@@ -44,8 +45,8 @@ class RequestWriter:
 
     def forget(self, handle: ops.Handle) -> None:
         """That message has changed, so the next request must look it up again."""
-        if handle in self._listed:
-            del self._resolved[self._listed.index(handle) :]
+        if handle <= self._newest and handle in self._listed:
+            self._agreed = min(self._agreed, self._listed.index(handle))
 
     def begin(self, send: ops.Send) -> bool:
         """Gives whether the request is new, in which case `hold` must follow."""
@@ -53,18 +54,20 @@ class RequestWriter:
         self._count += 1
         self._key = name(send.key or f"#{self._count}")
         self._listed[send.kept :] = send.added
-        del self._resolved[send.kept :]
+        self._agreed = min(self._agreed, send.kept)
+        self._newest = max([self._newest, *(h for h in send.added if isinstance(h, int))])
         return self._key not in self._known
 
     def hold(self, send: ops.Send, view: Version, estimate: int) -> None:
-        self._resolved += map(self._resolve, self._listed[len(self._resolved) :])
+        rest = [self._resolve(listed) or UNREADABLE for listed in self._listed[self._agreed :]]
         model = name(send.model[:_LONGEST_MODEL_NAME]) if send.model else None
         kept = {field: self._work.keep(body) for field, body in self._instructions.items()}
         facts = RequestFacts(
             view, estimate, self._key, model, exact=send.is_exact, sent_at=self._work.at
         )
         facts = facts._replace(system=kept.get("system"), tools=kept.get("tools"))
-        self._pending = (facts, list(filter(None, self._resolved)))
+        self._pending = (facts, self._agreed, rest)
+        self._agreed = len(self._listed)
 
     def count(self, usage: Usage) -> None:
         self._usage = storable(usage)
@@ -84,9 +87,8 @@ class RequestWriter:
 
     def _write(self) -> None:
         if self._pending:
-            (facts, items), work = self._pending, self._work
+            (facts, known, rest), work = self._pending, self._work
             facts = facts._replace(usage=self._usage)
-            self._known[self._key] = work.run(
-                requests.record(work.session, facts, items, self._stored)
-            )
-            self._stored, self._pending = items, None
+            event = work.run(requests.record(work.session, facts, rest, self._stored, known))
+            self._pending = None
+            self.note(event)

@@ -40,6 +40,8 @@ class Story:
         self._sent_as: dict[Handle | ops.SummaryOf, list[Listed]] = {}
         self._next: list[Listed] | None = []  # the next request, or None if it must be laid out
         self._last: list[Listed] = []
+        self._last_ahead: list[Listed] = []
+        self._unchanged = 0  # how much of the start of `_next` the last request had too
 
     def at(self, time: int | None, line: int | None = None) -> None:
         """Begins the next moment."""
@@ -181,32 +183,41 @@ class Story:
         `ahead` and `behind` are messages that this request alone has.
         """
         if self._next is None:
-            self._next = self._laid_out()
-        listed = [*map(ops.Extra, ahead), *self._next, *map(ops.Extra, behind)]
-        self._send(key, model, listed, is_exact=False)
+            self._next, self._unchanged = self._laid_out(), 0
+        first: list[Listed] = list(map(ops.Extra, ahead))
+        if first == self._last_ahead and self._unchanged:
+            known, rest = len(first) + self._unchanged, self._next[self._unchanged :]
+        else:
+            known, rest = 0, first + self._next
+        self._send(key, model, known, [*rest, *map(ops.Extra, behind)], is_exact=False)
+        self._last_ahead, self._unchanged = first, len(self._next)
 
     def send_listed(
         self, key: str | None, model: str | None, messages: Sequence[Json | Handle], *, exact: bool
     ) -> None:
         """The host sends just these. `exact` says that it has recorded the request itself."""
         listed = [ops.Extra(item) if isinstance(item, dict) else item for item in messages]
-        self._send(key, model, list(listed), is_exact=exact)
+        self._send(key, model, 0, list(listed), is_exact=exact)
+        self._unchanged = 0
 
     def count(self, usage: Usage) -> None:
         """What the provider counted for the last request. A later figure replaces an earlier."""
         self._receive(ops.Count(usage))
 
     def _send(
-        self, key: str | None, model: str | None, listed: list[Listed], *, is_exact: bool
+        self, key: str | None, model: str | None, known: int, rest: list[Listed], *, is_exact: bool
     ) -> None:
-        kept, self._last = shared_prefix(self._last, listed), listed
-        self._receive(ops.Send(key, model, kept, listed[kept:], is_exact))
+        """The request has the first `known` messages of the last one, and then `rest`."""
+        also_kept = shared_prefix(self._last[known:], rest)
+        self._last[known:] = rest
+        self._receive(ops.Send(key, model, known + also_kept, rest[also_kept:], is_exact))
 
     def _replace_in_next(self, handles: tuple[Handle, ...], sent: list[Listed]) -> None:
         """A change to one of the last messages is common, and needs no new layout."""
         position = _recent_position(self._next or (), handles[0]) if len(handles) == 1 else None
         if self._next and position is not None:
             self._next[position : position + 1] = sent
+            self._unchanged = min(self._unchanged, position)
         else:
             self._next = None
 

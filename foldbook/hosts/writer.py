@@ -42,6 +42,7 @@ from foldbook.hosts.host import Host
 from foldbook.hosts.operations import CompactionHandle, Handle
 from foldbook.hosts.request_writer import RequestWriter
 from foldbook.hosts.sources import ImportLog, begin, move
+from foldbook.hosts.token_sum import TokenSum
 from foldbook.store.unit_of_work import UnitOfWork
 
 
@@ -87,7 +88,7 @@ class Writer:
         # What the ledger has been told
         self._places: dict[str | None, Place] = {}
         self._versions: dict[Place, Version] = {}
-        self._tokens: dict[Place, int] = {}
+        self._tokens = TokenSum()
         self._told_at = 0
         self._reached = NO_VERSION  # the version that following along has come to
         told = begin(work, host.name, self._note)
@@ -188,7 +189,8 @@ class Writer:
         facts = work.keep_message(parsed, self._counter)._replace(host_id=key)
         (recorded,) = work.run(imports.add(work.session, [Placement(facts, before)]))
         place = self._places[key] = self._place_of[handle] = recorded.place
-        self._versions[place], self._tokens[place] = work.session.version, recorded.tokens
+        self._versions[place] = work.session.version
+        self._tokens.note(recorded)
         self._live = runs.union(self._live, ((place, place),))
         self._told_live = runs.union(self._told_live, ((place, place),))
 
@@ -238,8 +240,8 @@ class Writer:
         version = self._work.session.version if self._writing else max(self._reached, Version(1))
         compaction = self._compaction
         shown = runs.difference(self._live, compaction.covers) if compaction else self._live
-        estimate = sum(map(self._tokens.__getitem__, runs.numbers(shown)))
-        self._requests.hold(send, version, estimate + (compaction.tokens if compaction else 0))
+        estimate = self._tokens.total(shown) + (compaction.tokens if compaction else 0)
+        self._requests.hold(send, version, estimate)
 
     def _sent_item(self, listed: ops.Listed) -> SentItem | None:
         """None for a message that could not be read."""
@@ -314,7 +316,7 @@ class Writer:
             for message in stamped.event.messages:
                 self._places.setdefault(message.host_id, message.place)
                 self._versions.setdefault(message.place, stamped.version)
-                self._tokens[message.place] = message.tokens
+                self._tokens.note(message)
 
     def _is_behind(self, place: Place) -> bool:
         order = self._work.session.order
@@ -384,4 +386,5 @@ class Writer:
                 ref = old.ref if has_grown else NO_REF
                 placements.append(Placement(facts, replaces=place, ref=ref))
         work.run(imports.add(session, placements))
-        self._tokens.update((place, session.message_at(place).tokens) for place in self._changed)
+        for place in self._changed:
+            self._tokens.note(session.message_at(place))

@@ -11,7 +11,7 @@ from foldbook.domain.errors import InvalidInput
 from foldbook.domain.events import REQUESTS, RequestSent
 from foldbook.domain.ids import NO_NUMBER, NO_PLACE, NO_REF, Digest, Owner
 from foldbook.domain.refs import name_of_owner
-from foldbook.domain.values import EVERY_PART, Item, Message, SentBody, SentItem
+from foldbook.domain.values import EVERY_PART, UNREADABLE, Item, Message, SentBody, SentItem
 from foldbook.formats.body import Body
 from foldbook.formats.message import read
 from foldbook.store.open_session import OpenSession
@@ -40,7 +40,7 @@ def request(opened: OpenSession, n: int) -> Request:
         view = View(opened.at(event.view), labels=event.labels)
         messages, entries = view.messages, view.entries
     else:
-        bodies, entries = _listed_messages(opened, items)
+        bodies, entries = _listed_messages(opened, [i for i in items if i != UNREADABLE])
         messages = [body.value() for body in bodies]
 
     def value(owner: Owner, digest: Digest | None) -> object:
