@@ -207,7 +207,10 @@ class SentBody(NamedTuple):
     """A message that a request had and the view did not."""
 
     digest: Digest
-    instead_of: Owner  # the message or block that it is another form of, or ""
+    instead_of: Owner  # the message or block that it is another form of, TYPED, or ""
+
+
+TYPED: Owner = "typed"  # a prompt that the ledger has nowhere else
 
 
 # One message of a request: a recorded one, the summary of the block with that id, or another.
@@ -302,7 +305,9 @@ def block_number(block_id: str) -> int:
 
 
 def speaker(item: Item) -> str:
-    """A role for people to read. On the wire, summaries and some tool results are the user's."""
+    """A role for people to read. On the wire, summaries and much else are the user's."""
     if isinstance(item, Block):
         return "summary"
-    return "tool" if item.kind in ("result", "failure") else item.role
+    if item.kind in ("result", "failure"):
+        return "tool"
+    return "host" if item.role == "user" and item.injected == EVERY_PART else item.role

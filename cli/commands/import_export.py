@@ -47,8 +47,9 @@ def import_(
                 ("SESSION", "SOURCE", ">NEW EVENTS", "NOTE" if any(r[3] for r in rows) else ""),
                 rows,
             )
-        counts = [f"Imported {plural(len(changed), 'session')}"]
-        if unchanged := len(report.sessions) - len(changed):
+        ids = {session.id for session in changed}  # a session can have several files
+        counts = [f"Imported {plural(len(ids), 'session')}"]
+        if unchanged := len({session.id for session in report.sessions} - ids):
             counts.append(f"{unchanged:,} had nothing new")
         if report.skipped:
             counts.append(f"{len(report.skipped):,} skipped")

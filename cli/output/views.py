@@ -144,10 +144,9 @@ def block_tree(blocks: Sequence[BlockInfo]) -> Iterator[Line]:
 
 def explanation(found: Explanation) -> Iterator[Line]:
     if message := found.message:
-        heading, text = (
-            f"{message.role}, {plural(message.tokens, 'token')}, {status(message)}",
-            message.text,
-        )
+        role = "host" if {part.injected for part in message.parts} == {True} else message.role
+        heading = f"{role}, {plural(message.tokens, 'token')}, {status(message)}"
+        text = message.text
         heading += f"; it replaced {message.replaces}" if message.replaces else ""
     elif block := found.block:
         heading = f"tier {block.tier}, {plural(block.tokens, 'token')}, {state(block).text}"
@@ -199,17 +198,11 @@ def or_else(lines: Iterable[Line], instead: str) -> Iterator[Line]:
 
 
 def _row(entry: Entry) -> tuple[Span | int, ...]:
-    return Styled("cyan", entry.ref or "-"), _speaker(entry), entry.tokens, clipped(entry.text, 72)
-
-
-def _speaker(entry: Entry) -> str:
-    """The host's words are not to be taken for the person's."""
-    is_the_hosts = entry.speaker == "user" and all(part.injected for part in entry.parts)
-    return "host" if is_the_hosts and entry.parts else entry.speaker
+    return Styled("cyan", entry.ref or "-"), entry.speaker, entry.tokens, clipped(entry.text, 72)
 
 
 def _in_full(message: Entry | MessageInfo, suffix: str) -> Iterator[Line]:
-    role = _speaker(message) if isinstance(message, Entry) else message.role
+    role = message.speaker if isinstance(message, Entry) else message.role
     details = f" {clipped(role)}, {plural(message.tokens, 'token')}{suffix}"
     yield ""
     yield [Styled("cyan", message.ref), Styled("dim", details)]

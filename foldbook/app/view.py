@@ -7,7 +7,10 @@ from foldbook.app.rendering import Rendering
 from foldbook.domain.refs import name_of
 from foldbook.domain.requests import context_tokens
 from foldbook.domain.sync.history import Changes
+from foldbook.domain.values import Block, SentItem
+from foldbook.formats.body import Body
 from foldbook.formats.dialects import Json
+from foldbook.formats.message import read_at
 from foldbook.store.open_session import OpenSession
 
 
@@ -43,6 +46,18 @@ class View:
         if self._messages is None:
             self._messages = self._rendering.messages(labels=self.labels)
         return self._messages
+
+    def changed_messages(self) -> list[SentItem | Body] | None:
+        """What the caller has made of `messages`, or None if they are as they were given."""
+        shown = self._rendering
+        if self._messages is None or self._messages == shown.messages(labels=self.labels):
+            return None
+        names = (item.id if isinstance(item, Block) else item.number for item in shown.items)
+        unchanged = dict(zip((body.digest for body in shown.bodies), names, strict=True))
+        sent = (
+            read_at(f"message {n}", m, shown.dialect).body for n, m in enumerate(self._messages, 1)
+        )
+        return [unchanged.get(body.digest, body) for body in sent]
 
     @property
     def entries(self) -> list[Entry]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from foldbook.formats.body import Body
 from foldbook.formats.dialects.base import Dialect, Json
 
-_ELEMENT = re.compile(r"<([\w-]{1,64})>.*</\1>", re.DOTALL)
+_IN_TAGS = re.compile(r"<.*>", re.DOTALL)
 _TITLE_LENGTH = 80
 
 
@@ -35,11 +35,10 @@ def title_in(body: Body, dialect: Dialect) -> str:
     value = body.value()
     if type(value) is not dict:
         return str(value)
-    # A host puts text of its own beside a prompt as a part that is all one element.
+    # A host puts its own text beside a prompt: ahead of it in tags, or in the parts after it.
     texts = [part.text for part in dialect.parts(value) if part.kind == "text"]
-    typed = [text for text in texts if not _ELEMENT.fullmatch(text.strip())]
-    is_mixed = 0 < len(typed) < len(texts)
-    return opening("\n".join(typed) if is_mixed else plain_text(value, dialect), _TITLE_LENGTH)
+    typed = [text for text in texts if text.strip() and not _IN_TAGS.fullmatch(text.strip())]
+    return opening(typed[0] if typed else plain_text(value, dialect), _TITLE_LENGTH)
 
 
 def _unescaped(arguments: str) -> str:

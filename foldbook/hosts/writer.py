@@ -5,7 +5,7 @@ writer just follows along. From the first new one, it writes.
 
 A message may also be new and yet lie in the ledger's past: an earlier release left it out, or this
 is another copy of the file. Such a *stray* is shown in requests. It joins the conversation only
-if the story turns out to part from the ledger's there.
+if the story turns out to part from the ledger's there, or if a person typed one.
 """
 
 from bisect import bisect_right
@@ -24,6 +24,7 @@ from foldbook.domain.positions.runs import Runs
 from foldbook.domain.settings import configure
 from foldbook.domain.values import (
     EVERY_PART,
+    TYPED,
     Block,
     Message,
     RetireCause,
@@ -38,6 +39,7 @@ from foldbook.formats.message import ParsedMessage, as_summary, name, read_at
 from foldbook.formats.scrubbing import still_redacted
 from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts import operations as ops
+from foldbook.hosts.erased_texts import ErasedTexts
 from foldbook.hosts.host import Host
 from foldbook.hosts.operations import CompactionHandle, Handle
 from foldbook.hosts.request_writer import RequestWriter
@@ -55,6 +57,7 @@ class _Stray(NamedTuple):
     parsed: ParsedMessage
     key: str
     at: int
+    is_prompt: bool
 
 
 class Writer:
@@ -89,6 +92,7 @@ class Writer:
         self._places: dict[str | None, Place] = {}
         self._versions: dict[Place, Version] = {}
         self._tokens = TokenSum()
+        self._erased = ErasedTexts(work.opened, self._dialect)
         self._told_at = 0
         self._reached = NO_VERSION  # the version that following along has come to
         told = begin(work, host.name, self._note)
@@ -134,6 +138,7 @@ class Writer:
         """May give a note for the report."""
         self._requests.flush()
         if not self._writing and self._is_older_copy():
+            self._keep_typed_words()
             return "the ledger already has a later state of this session"
         self._write()
         work = self._work
@@ -166,9 +171,10 @@ class Writer:
             self._seen = runs.union(self._seen, ((place, place),))
             self._live = runs.union(self._live, ((place, place),))
             self._reached = max(self._reached, self._versions[place])
+            self._erased.note(place, say.message)
             self._change(place, parsed, has_grown=True)
         elif self._is_in_the_past():
-            self._strays[say.handle] = _Stray(parsed, key, self._work.at)
+            self._strays[say.handle] = _Stray(parsed, key, self._work.at, say.is_prompt)
         else:
             # The title is the first prompt itself. A shortened copy would escape a redaction.
             is_title = say.is_prompt and not self._title and not self._work.session.profile.title
@@ -251,7 +257,8 @@ class Writer:
         if isinstance(listed, ops.Extra):
             return self._sent_body(self._read(listed.message), listed.instead_of)
         if stray := self._strays.get(listed):
-            return self._sent_body(stray.parsed, None)
+            sent = self._sent_body(stray.parsed, None)
+            return sent._replace(instead_of=TYPED) if sent and stray.is_prompt else sent
         if not (place := self._place_of.get(listed)):
             return None
         if change := self._changed.get(place):
@@ -263,11 +270,13 @@ class Writer:
     ) -> SentBody | None:
         if parsed is None:
             return None
-        session, owner = self._work.session, ""
+        session, owner, place = self._work.session, "", None
         if isinstance(original, ops.SummaryOf):
             owner = owner_of(self._compactions[original.compaction])
         elif original and (place := self._place_of.get(original)):
             owner = owner_of(session.message_at(place))
+        if clean := self._erased.cleaned(parsed.body, place):
+            return SentBody(self._work.keep(clean), owner)
         return SentBody(self._work.keep(parsed.body, parsed.facts.fingerprint), owner)
 
     def _runs_of(self, handles: Iterable[Handle]) -> Runs:
@@ -361,15 +370,26 @@ class Writer:
             self._told = self._compaction
 
     def _start_writing(self, title: Digest | None) -> None:
-        work, now = self._work, self._work.at
+        work = self._work
         if not work.session.version:
             title, system = title or work.keep_text(self._title), work.keep_text(self._system)
             work.run(configure(work.session, title=title, system=system, **self._profile))
-        if not runs.difference(self._told_live, self._seen):
-            return
-        known = sorted(self._place_of)
-        for handle in sorted(self._strays.keys() - self._absent):
-            parsed, key, work.at = self._strays.pop(handle)
+        present = sorted(self._strays.keys() - self._absent)
+        has_parted = bool(runs.difference(self._told_live, self._seen))
+        if has_parted or any(self._strays[handle].is_prompt for handle in present):
+            self._record_strays(present)
+
+    def _keep_typed_words(self) -> None:
+        """An older file may have turns that the later one has rewound. Search must find them."""
+        if any(stray.is_prompt for stray in self._strays.values()):
+            recorded = sorted(self._strays)
+            self._record_strays(recorded)
+            move(self._work, self._runs_of(recorded), (), "rewound")
+
+    def _record_strays(self, handles: list[Handle]) -> None:
+        work, now, known = self._work, self._work.at, sorted(self._place_of)
+        for handle in handles:
+            parsed, key, work.at, _ = self._strays.pop(handle)
             later = (self._place_of[other] for other in known[bisect_right(known, handle) :])
             self._record(handle, parsed, key, before=next(later, NO_PLACE))
         work.at = now

@@ -51,6 +51,20 @@ def test_a_request_is_the_view_that_was_sent_whatever_came_later(stored):
     assert (request.system, request.tools, request.exact) == ("Be brief.", session.tools(), True)
 
 
+def test_what_the_host_changed_in_the_messages_is_recorded_too(session):
+    view = session.append(chat(3))
+    view.messages.append(user("A reminder."))
+
+    session.record_request(view)
+
+    request = session.request(1)
+    assert (request.messages, session.view().messages) == (view.messages, chat(3))
+    assert [(entry.ref, entry.speaker) for entry in request.entries[2:]] == [
+        ("m00003", "user"),
+        ("", "host"),
+    ]
+
+
 def test_fold_to_goes_by_what_the_provider_counted(session):
     view = session.append([*chat(20, "word " * 40), user("go")])
     assert session.fold_to(2000, lambda messages: "Summary.").version == view.version

@@ -127,4 +127,4 @@ def test_rows_are_cut_to_a_terminals_width(environment):
         [FOLDBOOK, "replay", "s", "--to", "2"], environment | {"COLUMNS": "50", "NO_COLOR": "1"}
     )
 
-    assert shown.splitlines()[-1] == "     v2  12:00:01   1,792   +1,792  m00001..m0025…"
+    assert shown.splitlines()[-1] == "     v2  12:00:01  ~1,792   +1,792  m00001..m0025…"

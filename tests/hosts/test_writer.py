@@ -195,3 +195,33 @@ def test_a_redaction_reaches_what_only_requests_have(ledger, tell, way):
 
     assert "hunter2" not in stored_text(ledger.location) + str(texts(ledger.find("s")))
     assert ledger.verify().errors == []
+
+
+def test_a_later_request_does_not_bring_back_what_was_erased(ledger, tell):
+    words = "my password is hunter2"
+    said = step("say", user(f"<note>\n{words}\n</note>"), "u")
+    tell(said)
+    ledger.redact_ref("s", "m1", fix=True)
+
+    tell(
+        said,
+        step("send_as", 1, [user("cut: hunter2")]),
+        step("send", "r1", "big"),
+        step("send_listed", "r2", "big", [user(f"Note: {words}. Go on.")], exact=True),
+    )
+
+    assert texts(ledger.find("s")) == [["[redacted]"], ["Note: [redacted]. Go on."]]
+    assert "hunter2" not in stored_text(ledger.location)
+
+
+@pytest.mark.parametrize("is_whole", [True, False], ids=["a fuller file", "an older file"])
+def test_typed_words_in_the_ledgers_past_are_found(ledger, tell, is_whole):
+    later = step("say", user("go on"), "v", second=9, is_prompt=True)
+    tell(later)
+    steps = [step("say", user("use green ink"), "u", is_prompt=True), *[later] * is_whole]
+
+    tell(*steps)
+
+    assert [hit.status for hit in ledger.search("green ink")] == ["live" if is_whole else "retired"]
+    assert ledger.find("s").view().entries[-1].text == "go on"
+    assert tell(*steps).new_events == 0

@@ -6,7 +6,7 @@ from foldbook.app.view import View
 from foldbook.domain import requests
 from foldbook.domain.errors import InvalidInput
 from foldbook.domain.requests import RequestFacts
-from foldbook.domain.values import Usage
+from foldbook.domain.values import SentBody, SentItem, Usage
 from foldbook.formats.body import Body
 from foldbook.store.unit_of_work import UnitOfWork
 
@@ -27,4 +27,7 @@ def record_request(
         tools=work.keep(tools) if tools else None,
         labels=view.labels,
     )
-    return info(work.run(requests.record(session, facts)), work.at)
+    items: list[SentItem] | None = None
+    if (changed := view.changed_messages()) is not None:
+        items = [SentBody(work.keep(m), "") if isinstance(m, Body) else m for m in changed]
+    return info(work.run(requests.record(session, facts, items)), work.at)

@@ -6,11 +6,10 @@ from foldbook.domain.events import REQUESTS, RequestSent
 from foldbook.domain.ids import Digest, Owner
 from foldbook.domain.values import Item, SentBody, owner_of
 from foldbook.formats.body import Body
-from foldbook.formats.dialects import Json
+from foldbook.formats.dialects import PLAIN
+from foldbook.formats.quotations import texts_in, without_quotations
 from foldbook.formats.scrubbing import MARK, blanked
 from foldbook.store.open_session import OpenSession
-
-_SHORTEST_QUOTATION = 16  # characters: a shorter text is part of too many others
 
 Blanks = dict[Digest, Body]
 
@@ -36,7 +35,7 @@ class _Erased:
         self._digests = {item.body for item in items}
         self._owners = set(map(owner_of, items))
         messages = (body.value() for body in opened.content.bodies_of(items))
-        self._texts = {text for message in messages for text in self._texts_in(message)}
+        self._texts = {text for m in messages for text in texts_in(m, opened.content.dialect)}
 
     def in_titles(self, digests: list[Digest]) -> Blanks:
         """An import takes the first prompt for its title, and some hosts the first words of it."""
@@ -47,28 +46,25 @@ class _Erased:
                 found[digest] = Body.of(blanked(title, self._content.dialect))
             elif self._is_imported and isinstance(title, str):
                 start = " ".join(title.rstrip(".…").split())
-                if start and any(text.startswith(start) for text in self._texts):
+                if start and any(" ".join(text.split()).startswith(start) for text in self._texts):
                     found[digest] = Body.of(MARK)
         return found
 
     def in_instructions(self, digests: list[Digest]) -> Blanks:
-        bodies = zip(digests, self._content.bodies("system", digests), strict=True)
-        quoting = (d for d, body in bodies if self._is_quoted_in({"content": body.value()}))
-        return dict.fromkeys(quoting, Body.of(MARK)) if self._is_imported else {}
+        found = {}
+        for digest, body in zip(digests, self._content.bodies("system", digests), strict=True):
+            message = {"role": "system", "content": body.value()}
+            clean = without_quotations(message, self._texts, PLAIN)
+            if self._is_imported and clean != message:
+                found[digest] = Body.of(clean["content"])
+        return found
 
     def in_requests(self, sent: list[SentBody]) -> Blanks:
+        found, dialect = {}, self._content.dialect
         bodies = self._content.bodies(REQUESTS, [item.digest for item in sent])
-        return {
-            item.digest: Body.of(blanked(body.value(), self._content.dialect))
-            for item, body in zip(sent, bodies, strict=True)
-            if item.instead_of in self._owners or self._is_quoted_in(body.value())
-        }
-
-    def _is_quoted_in(self, message: Json) -> bool:
-        own = self._texts_in(message)
-        long_texts = (text for text in self._texts if len(text) >= _SHORTEST_QUOTATION)
-        return bool(own & self._texts) or any(text in whole for text in long_texts for whole in own)
-
-    def _texts_in(self, message: Json) -> set[str]:
-        parts = self._content.dialect.parts(message)
-        return {" ".join(part.text.split()) for part in parts} - {"", MARK}
+        for item, message in zip(sent, (body.value() for body in bodies), strict=True):
+            if item.instead_of in self._owners:
+                found[item.digest] = Body.of(blanked(message, dialect))
+            elif (clean := without_quotations(message, self._texts, dialect)) != message:
+                found[item.digest] = Body.of(clean)
+        return found

@@ -11,7 +11,7 @@ from foldbook.domain.errors import InvalidInput
 from foldbook.domain.events import REQUESTS, RequestSent
 from foldbook.domain.ids import NO_NUMBER, NO_PLACE, NO_REF, Digest, Owner
 from foldbook.domain.refs import name_of_owner
-from foldbook.domain.values import EVERY_PART, UNREADABLE, Item, Message, SentBody, SentItem
+from foldbook.domain.values import EVERY_PART, TYPED, UNREADABLE, Item, Message, SentBody, SentItem
 from foldbook.formats.body import Body
 from foldbook.formats.message import read
 from foldbook.store.open_session import OpenSession
@@ -81,7 +81,7 @@ def _listed_messages(
     entries = [Entry(*pair, content.dialect, tools) for pair in zip(items, bodies, strict=True)]
     for entry, item in zip(entries, sent, strict=True):
         if isinstance(item, SentBody):
-            entry.ref = name_of_owner(session, item.instead_of)
+            entry.ref = "" if item.instead_of == TYPED else name_of_owner(session, item.instead_of)
     return bodies, entries
 
 
@@ -93,11 +93,13 @@ def _as_message(opened: OpenSession, body: Body, instead_of: Owner, typed: set[s
     injected: tuple[int, ...] = ()
     if kind == "message":
         injected = opened.session.message(int(number)).injected
-    elif kind:
+    elif kind == "block":
         injected = EVERY_PART
-    elif facts.role != "assistant":
+    elif facts.role != "assistant" and kind != TYPED:
         parts = enumerate(dialect.parts(message))
         injected = tuple(n for n, p in parts if p.kind == "text" and p.text.strip() not in typed)
+        if injected and len(injected) == len(dialect.parts(message)):
+            injected = EVERY_PART
     return Message(NO_NUMBER, NO_REF, NO_PLACE, NO_PLACE, *facts._replace(injected=injected))
 
 
