@@ -192,6 +192,12 @@ class Writer:
 
     def _record(self, handle: Handle, parsed: ParsedMessage, key: str, before: Place) -> None:
         work = self._work
+        if not before and self._has_more_to_come():
+            # What the ledger has from later in the story must find its place after this.
+            order = work.session.order
+            last = order.span(self._live)[1] if self._live else 0
+            following = order.arrange(work.session.all_places, last)
+            before = following[0][0] if following else NO_PLACE
         facts = work.keep_message(parsed, self._counter)._replace(host_id=key)
         (recorded,) = work.run(imports.add(work.session, [Placement(facts, before)]))
         place = self._places[key] = self._place_of[handle] = recorded.place
@@ -296,8 +302,11 @@ class Writer:
         )
 
     def _is_in_the_past(self) -> bool:
+        return not self._writing and self._has_more_to_come()
+
+    def _has_more_to_come(self) -> bool:
         """Whether the ledger has been told of a later point of the story than this."""
-        is_early = not self._writing and self._latest <= self._told_at
+        is_early = self._latest <= self._told_at
         return is_early and bool(self._told_last) and not runs.contains(self._seen, self._told_last)
 
     def _is_older_copy(self) -> bool:

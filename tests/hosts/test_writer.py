@@ -225,3 +225,16 @@ def test_typed_words_in_the_ledgers_past_are_found(ledger, tell, is_whole):
     assert [hit.status for hit in ledger.search("green ink")] == ["live" if is_whole else "retired"]
     assert ledger.find("s").view().entries[-1].text == "go on"
     assert tell(*steps).new_events == 0
+
+
+def test_a_compaction_that_is_now_read_otherwise_doubles_no_later_message(ledger, tell):
+    def story(kept, *more):
+        said = [step("say", user(f"ask {n}"), f"u{n}", second=n) for n in (1, 2, 5)]
+        return [*said[:2], step("compact", user("So far."), kept), *more, said[2]]
+
+    tell(*story([]))
+
+    tell(*story([2], step("say", user("a hook"), "h", injected=True)))
+
+    shown = [entry.text for entry in ledger.find("s").view().entries]
+    assert (shown, len(ledger.search("ask 5"))) == (["So far.", "ask 2", "a hook", "ask 5"], 1)
