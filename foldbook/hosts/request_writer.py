@@ -22,7 +22,8 @@ class RequestWriter:
     def __init__(self, work: UnitOfWork, resolve: Callable[[ops.Listed], SentItem | None]) -> None:
         self._work = work
         self._resolve = resolve
-        self._known: dict[str | None, RequestSent] = {}
+        self._known: set[str | None] = set()  # the keys of the requests in the ledger
+        self._last: RequestSent | None = None
         self._stored: list[SentItem] = []  # the items of the last request in the ledger
         self._listed: list[ops.Listed] = []
         self._agreed = 0  # how many of those are known to be the stored ones
@@ -35,7 +36,8 @@ class RequestWriter:
 
     def note(self, event: RequestSent) -> None:
         """Is told of each request that the ledger has."""
-        self._known[event.host_id] = event
+        self._known.add(event.host_id)
+        self._last = event
         requests.follow(self._stored, event)
 
     def instruct(self, instruct: ops.Instruct) -> None:
@@ -79,10 +81,8 @@ class RequestWriter:
     def flush(self) -> None:
         """Nothing more will be told of the last request."""
         self._write()
-        if self._key:
-            self._work.run(
-                requests.recount(self._work.session, self._known[self._key], self._usage)
-            )
+        if self._last and self._last.host_id == self._key:
+            self._work.run(requests.recount(self._work.session, self._last, self._usage))
         self._key, self._usage = None, Usage()
 
     def _write(self) -> None:

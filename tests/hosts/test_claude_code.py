@@ -344,3 +344,14 @@ def test_settings_and_credentials_are_side_files():
 
     assert all(HOST.is_side_file(Path(".claude", name)) for name in names)
     assert not HOST.is_side_file(Path(".claude/projects/p/s.jsonl"))
+
+
+def test_a_rewind_far_back_finds_the_messages_that_were_packed(ledger, tmp_path, monkeypatch):
+    monkeypatch.setattr("foldbook.hosts.claude_code.requests._AT_HAND", 1)
+    kinds = ["user", "assistant"] * 3
+    rows = [claude(f"r{n}", n and f"r{n - 1}", kind) for n, kind in enumerate(kinds)]
+    rows += [claude("again", "r1", "user"), claude("reply", "again", "assistant")]
+
+    ledger.import_paths(write(tmp_path / "s.jsonl", rows))
+
+    assert [entry.text for entry in ledger.find("s").request(4).entries] == ["r0", "r1", "again"]

@@ -5,7 +5,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
-from itertools import compress
+from itertools import compress, islice
 
 from foldbook.app.arguments import check_count
 from foldbook.app.queries.describe import ref_infos
@@ -83,11 +83,22 @@ def _candidates(
     def suspects(pack: bytes) -> Iterable[bytes]:
         if not pack.isascii():  # folding the case of a whole pack is quick only for ASCII
             return pack.split(b"\n")
-        return [*_lines_holding(pieces[0].encode(), pack), *_lines_holding(ESCAPED_LETTER, pack)]
+        lowered = pack.lower()
+        wanted = (pieces[0].encode(), ESCAPED_LETTER)
+        return [line for piece in wanted for line in _lines_holding(piece, pack, lowered)]
+
+    def has_pieces(text: str) -> bool:
+        return all(map(text.casefold().__contains__, pieces))
 
     def may_match(raw: bytes) -> bool:
-        folded = raw.decode(errors="replace").casefold()
-        return all(map(folded.__contains__, pieces)) or ESCAPED_LETTER in raw
+        stored = raw.decode(errors="replace")
+        if has_pieces(stored):
+            return True
+        if ESCAPED_LETTER not in raw:
+            return False
+        # The body's own JSON is one level of escapes more than its text has.
+        texts = islice(escapes.readings(stored), 1, 2)
+        return any(has_pieces(r.text) for text in texts for r in escapes.readings(text.text))
 
     candidates: set[Digest] = set()
     unread = set(pack_ids)
@@ -107,8 +118,8 @@ def _losses(storage: Storage, lost: set[Digest], session_ids: list[str]) -> list
     ]
 
 
-def _lines_holding(piece: bytes, pack: bytes) -> Iterator[bytes]:
-    lowered, end = pack.lower(), -1
+def _lines_holding(piece: bytes, pack: bytes, lowered: bytes) -> Iterator[bytes]:
+    end = -1
     while (found := lowered.find(piece, end + 1)) >= 0:
         if (end := pack.find(b"\n", found)) < 0:
             end = len(pack)

@@ -37,6 +37,10 @@ class Recorded:
         self._unhashed: list[Held] = []
         self._last: tuple[_Request | None, list[str]] = (None, [])
 
+    @property
+    def has_requests(self) -> bool:
+        return bool(self._requests)
+
     def take(self, line: int, record: Json) -> None:
         if record["type"] == "api-request-blob":
             if blob := checked(Blob, record, self._file, line):

@@ -11,6 +11,7 @@ from foldbook.hosts.operations import Handle
 from foldbook.hosts.story import Story
 
 _ORDER_IN_A_TURN = ("result", "context", "talk", "system")
+_AT_HAND = 4096  # messages
 
 
 def in_order_sent(turn: list[Held]) -> list[Held]:
@@ -48,6 +49,9 @@ class Requests:
             self._story.rewrite(handle, held.message)
         self.held[handle] = held
         self._recorded.offer(held)
+        # Recorded requests name their messages again and again, so those stay at hand.
+        if not self._recorded.has_requests and (old := self.held.get(Handle(handle - _AT_HAND))):
+            old.pack()
         if self._new is None or (before and before not in self._new):
             self.review()
         else:
@@ -56,7 +60,7 @@ class Requests:
 
     def rewrite(self, handle: Handle, message: Json) -> None:
         held = self.held[handle]
-        held.message = message
+        held.stored = message
         self._story.rewrite(handle, message)
         self._recorded.offer(held)
         if handle in self._sent_as:
@@ -98,7 +102,7 @@ class Requests:
 
     def _shortest(self, found: Found) -> Json | Handle:
         held = found.held
-        is_same = held and held.message is found.message and held.handle not in self._sent_as
+        is_same = held and held.stored is found.message and held.handle not in self._sent_as
         return held.handle if held and held.handle and is_same else found.message
 
     def _arrange(self, model: str | None) -> None:

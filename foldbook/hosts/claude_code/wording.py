@@ -1,8 +1,11 @@
 """Who wrote a message, and how Claude Code words it in a request."""
 
+import marshal
 import re
 from dataclasses import dataclass
 from typing import Literal
+
+import zstandard
 
 from foldbook.formats import dialects
 from foldbook.formats.dialects.base import Json, has_block, objects_in
@@ -30,12 +33,24 @@ class Held:
     """A message as the host holds it."""
 
     kind: Kind
-    message: Json
+    stored: Json | bytes  # its message, which is packed once it is old
     worded: list[Json] | None = None  # what is sent in its stead
     injected: bool | tuple[int, ...] = False
     is_prompt: bool = False
     model: str | None = None  # of a reply
     handle: Handle | None = None  # once it has been said. A summary never has one.
+
+    @property
+    def message(self) -> Json:
+        if not isinstance(self.stored, bytes):
+            return self.stored
+        message: Json = marshal.loads(zstandard.decompress(self.stored))
+        return message
+
+    def pack(self) -> None:
+        """Only a rewind or a rewrite looks far back, and a transcript can have gigabytes."""
+        if not isinstance(self.stored, bytes):
+            self.stored = zstandard.compress(marshal.dumps(self.stored), 1)
 
     def as_sent(self) -> list[Json]:
         return [self.message] if self.worded is None else self.worded
