@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import zstandard
 
@@ -36,6 +37,19 @@ class _Codec(threading.local):
 _codec = _Codec()
 
 
+class Pack(NamedTuple):
+    """A pack that is ready to be stored. Making one needs no database, and so no lock."""
+
+    data: bytes
+    digests: list[Digest]  # by slot
+
+
+def packed(bodies: Iterable[Body]) -> Iterator[Pack]:
+    for batch in _batches(bodies):
+        data = _codec.compress(b"\n".join([body.raw for body in batch]))
+        yield Pack(data, [body.digest for body in batch])
+
+
 class BodyStore:
     """A body is found by its digest, which leads to a pack and to a line in that."""
 
@@ -44,6 +58,9 @@ class BodyStore:
 
     def put(self, session_id: str, bodies: Mapping[Digest, Body]) -> None:
         """Stores those of the bodies that are new."""
+        self.put_packs(session_id, packed(self.missing(bodies)))
+
+    def missing(self, bodies: Mapping[Digest, Body]) -> list[Body]:
         new = list(bodies.values())
         if known := [
             d for (d,) in self._db.rows_in("SELECT digest FROM bodies WHERE digest IN", [*bodies])
@@ -51,11 +68,13 @@ class BodyStore:
             # A damaged copy is replaced, so that it cannot spoil the next session that needs it.
             stored = {body.digest for body in self.read(known)}
             new = [body for body in new if body.digest not in stored]
+        return new
+
+    def put_packs(self, session_id: str, packs: Iterable[Pack]) -> None:
         locations = []
-        for batch in _batches(new):
-            data = _codec.compress(b"\n".join([body.raw for body in batch]))
-            ((pack,),) = self._db.rows(_INSERT_PACK, [session_id, data])
-            locations += [(body.digest, pack, slot) for slot, body in enumerate(batch)]
+        for pack in packs:
+            ((pack_id,),) = self._db.rows(_INSERT_PACK, [session_id, pack.data])
+            locations += [(digest, pack_id, slot) for slot, digest in enumerate(pack.digests)]
         # Sorted, so that two writers of the same bodies cannot wait for each other.
         self._db.write_rows(_SET_LOCATION, sorted(locations))
 

@@ -7,6 +7,7 @@ migration: raise the projection's version instead.
 
 from collections.abc import Callable
 
+from foldbook.store import import_state
 from foldbook.store.database import Database
 
 
@@ -14,4 +15,8 @@ def _to_format_2(db: Database) -> None:
     """Format 2 adds kinds of event, and lets event times go backwards. No table changes."""
 
 
-MIGRATIONS: list[Callable[[Database], None]] = [_to_format_2]
+def _to_format_3(db: Database) -> None:
+    import_state.create_tables(db)
+
+
+MIGRATIONS: list[Callable[[Database], None]] = [_to_format_2, _to_format_3]

@@ -127,7 +127,8 @@ def _create(db: Database) -> None:
     ):
         db.rows(f"CREATE TABLE {statement}")
     db.rows("CREATE INDEX bans ON bodies (stand_in) WHERE stand_in IS NOT NULL")
-    _set_meta(db, "format", str(FORMAT))
+    _set_meta(db, "format", "1")
+    migrate(db)
     reset_projections(db)
 
 

@@ -7,6 +7,7 @@ from foldbook.domain.errors import StorageError
 from foldbook.store.bodies import BodyStore
 from foldbook.store.database import Database
 from foldbook.store.directory import Directory
+from foldbook.store.import_state import ImportState
 from foldbook.store.log import EventLog
 
 
@@ -18,6 +19,7 @@ class Storage:
         self.log = EventLog(db)
         self.bodies = BodyStore(db)
         self.sessions = Directory(db)
+        self.imports = ImportState(db)
 
     @property
     def location(self) -> str:

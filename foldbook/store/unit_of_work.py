@@ -33,6 +33,7 @@ class UnitOfWork:
         self.at = at
         self.actor = actor
         self.reason = reason
+        self.bookmark: tuple[Digest, bytes] | None = None  # an import's file, and where it stopped
         self.first_version = opened.session.version + 1
         self._events: list[StoredEvent] = []
         self._rows = Rows()
@@ -139,6 +140,9 @@ class UnitOfWork:
             catalogue.summarise(self._rows, self.session, self.opened.live_view, self.opened.head)
             self._listed = self.session.version
             self._write_events()
+        if self.bookmark:
+            self.opened.storage.imports.set_bookmark(self.session.id, *self.bookmark)
+            self.bookmark = None
 
     def _check_thinking(self) -> None:
         """Every command ends with this, so that no way of changing the view can skip it."""

@@ -67,6 +67,7 @@ def _delete(storage: Storage, doomed: set[str], survivors: list[str]) -> None:
             storage.bodies.hand_over(pack, heirs.get(digest, ""))
     for name in doomed:
         storage.sessions.delete(name)
+    storage.imports.forget(doomed)
 
 
 def _all_but_the_unsound(storage: Storage, survivors: list[str]) -> set[Digest]:
