@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from functools import partial
 from itertools import takewhile
 from pathlib import Path
 
@@ -12,15 +11,12 @@ from foldbook.domain.errors import InvalidInput, LimitExceeded
 from foldbook.formats import files, jsonl
 from foldbook.formats.dialects import Json
 from foldbook.formats.tokens import TokenCounter
-from foldbook.hosts import claude_code, codex, exports, gemini_cli, opencode, pi
+from foldbook.hosts import claude_code, codex, exports, gemini_cli, opencode, pi, telling
 from foldbook.hosts.billion_context import json_files
 from foldbook.hosts.billion_context.store import Stores
-from foldbook.hosts.host import Host, Transcript
+from foldbook.hosts.host import Host
 from foldbook.hosts.readonly import ReadOnlyDatabase
 from foldbook.hosts.sources import ImportLog, Source
-from foldbook.hosts.story import Story
-from foldbook.hosts.writer import Writer
-from foldbook.store.unit_of_work import UnitOfWork
 
 HOSTS: tuple[Host, ...] = (claude_code.HOST, codex.HOST, gemini_cli.HOST, opencode.HOST, pi.HOST)
 
@@ -81,25 +77,11 @@ def sources_in(
             return
         host = next((host for host in HOSTS if host.owns_document(value)), None)
     if host:
-        for transcript in host.transcripts(notes):
-            tell = partial(_tell, transcript, notes, host, counter)
-            yield Source(transcript.session_id, host.name, tell)
+        yield from telling.sources(notes, host, counter)
     elif named:
         raise InvalidInput(_why_not(value) if magic else "it is empty")
     else:
         notes.skip(None, "it holds no conversation in a format that Foldbook imports")
-
-
-def _tell(
-    transcript: Transcript,
-    notes: ImportLog,
-    host: Host,
-    counter: TokenCounter | None,
-    work: UnitOfWork,
-) -> str | None:
-    writer = Writer(work, notes, host, counter)
-    transcript.tell(Story(writer.apply))
-    return writer.finish()
 
 
 def _why_not(start: object) -> str:
