@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sqlite3
+from itertools import repeat
 
 from eventsourcing.application import Application
 from eventsourcing.domain import Aggregate, event
@@ -133,11 +134,12 @@ class AgentsSession:
 
         self._session = SQLiteSession("bench", path)
         self._loop = asyncio.new_event_loop()
+        self.limits = repeat(200)  # how many items each turn gives back
 
     def turn(self, messages):
         async def take():
             await self._session.add_items(messages)
-            return await self._session.get_items(limit=200)
+            return await self._session.get_items(limit=next(self.limits))
 
         return self._loop.run_until_complete(take())
 

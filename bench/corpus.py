@@ -116,7 +116,7 @@ class Corpus:
         ]
         slots = Counter(slot for template in self._templates for slot in template.slots)
         words = [slot[5:] for slot, _ in slots.most_common() if slot.startswith("word:")]
-        self._words = words
+        self._words = words  # the commonest first
         self._rare_words = set(words[len(words) // 2 :])
 
     def write_home(self, home, size):

@@ -1,7 +1,6 @@
 """Work that could grow badly: many sessions, wide views, long histories and many writers."""
 
 import json
-import shutil
 import subprocess
 import sys
 from contextlib import closing
@@ -46,7 +45,7 @@ def command(label, path, *words):
 
 
 def many_sessions(bench):
-    path, store, talk = bench.path(), bench.path().with_suffix(""), Conversation(1)
+    path, store, talk = bench.path(), bench.path(""), Conversation(1)
     for number in range(100):
         bili.save(store, f"haunted {number}")
     with Ledger(path) as ledger:
@@ -69,7 +68,7 @@ def wide_view(bench):
 
 def long_history(bench):
     history = bench.messages(100_000)
-    with closing(Foldbook(shutil.copy(bench.built(Foldbook, 100_000), bench.path()))) as ours:
+    with closing(Foldbook(bench.copy(Foldbook, 100_000))) as ours:
         row(
             "The first `sync` of 100,000 in a process",
             duration(seconds(ours.session.sync, history)),
@@ -110,7 +109,7 @@ def whole_session(bench):
 
 
 def large_transcript(bench):
-    file = bench.path().with_suffix(".jsonl")
+    file = bench.path(".jsonl")
     repeated = islice(cycle(bench.messages(100_000)), 340_000)
     distinct = (
         m | {"content": m["content"] and f"{n} {m['content']}"} for n, m in enumerate(repeated)

@@ -1,16 +1,46 @@
 """Timing, and the tables that the results are printed in."""
 
 import gc
+import resource
 import subprocess
 import sys
 import time
 from statistics import median, quantiles
+from typing import NamedTuple
+
+
+class Skipped(Exception):
+    """A measure needs something that this machine lacks."""
+
+
+class Costs(NamedTuple):
+    """What a reader spends on a corpus, in seconds and bytes."""
+
+    first_import: float
+    cpu: float  # of the first import
+    unchanged_import: float
+    search: float
+    disk: int
+
+    @classmethod
+    def median(cls, rounds):
+        return cls(*map(median, zip(*rounds, strict=True)))
 
 
 def seconds(action, *arguments):
     start = time.perf_counter()
     action(*arguments)
     return time.perf_counter() - start
+
+
+def children_cpu():
+    """The CPU seconds of the processes that this one has waited for."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def size_of(folder):
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
 def race(*actions, rounds):
@@ -45,6 +75,10 @@ def duration(value):
     return f"{value:.2f} s" if value >= 1 else f"{value * 1000:.3g} ms"
 
 
+def space(value):
+    return f"{value / 1e6:.1f} MB"
+
+
 def heading(*columns):
     print(f"\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}", flush=True)
 
@@ -58,7 +92,6 @@ class Targets:
 
     def __init__(self):
         self.missed = []
-        heading("Measure", "Foldbook", "Yardstick", "Ratio", "Must", "Aim")
 
     def check(self, measure, ours, theirs, must=None, aim=None, unit=duration):
         ratio = ours / theirs
@@ -68,4 +101,11 @@ class Targets:
             f"{limit} {'met' if ratio <= limit else 'MISSED'}" if limit else ""
             for limit in (must, aim)
         )
-        row(measure, unit(ours), unit(theirs), f"{ratio:.2f}", *limits)
+        shown = f"{ratio:.2f}" if ratio >= 0.1 else f"{ratio:.3f}"
+        row(measure, unit(ours), unit(theirs), shown, *limits)
+
+    def check_flat(self, measure, long, short):
+        """The times in a session of 100,000 messages, against those in one of 1,000."""
+        for name, statistic in (("p50", median), ("p99", p99)):
+            label = f"{measure}: {name} at 100,000 against 1,000"
+            self.check(label, statistic(long), statistic(short), 1.5, 1.1)
