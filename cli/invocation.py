@@ -1,5 +1,6 @@
 """One run of a command: the ledger that it opens, and the progress that it shows."""
 
+import math
 import os
 import shlex
 import sys
@@ -57,7 +58,9 @@ class Invocation:
         ledger = ["--ledger", self._ledger.location] if self._location and self._ledger else []
         return f"`{shlex.join(['foldbook', *words, *ledger])}`"
 
-    def stop_progress(self) -> None:
+    def stop_progress(self, *, for_good: bool = False) -> None:
+        if for_good:
+            self._started = math.inf
         if self._bar:
             self._bar.stop()
             self._bar = None

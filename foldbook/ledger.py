@@ -3,11 +3,12 @@
 import io
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import IO, Any, Self
+from threading import Event
+from typing import IO, TYPE_CHECKING, Any, Self
 
 from foldbook.app.arguments import (
     as_list,
@@ -45,6 +46,9 @@ from foldbook.formats.tokens import TokenCounter
 from foldbook.session import Session
 from foldbook.store import upgrade
 from foldbook.store.repository import Repository
+
+if TYPE_CHECKING:
+    from foldbook.hosts.importer import Importer
 
 PathLike = str | os.PathLike[str]
 
@@ -218,15 +222,17 @@ class Ledger:
     # Upkeep
 
     def import_paths(self, *paths: PathLike) -> ImportReport:
-        """Imports files and folders, recognising their format. Sources are only read."""
-        from foldbook.hosts import import_paths  # most programs never need them
+        """Imports files and folders, or with none every known host's. Sources are only read."""
+        return self._importer().run(list(map(checked_path, paths)))
 
-        checked_paths = list(map(checked_path, paths))
-        report = import_paths(self._repository, checked_paths, self._progress, self._counter)
-        restored = [s.id for s in report.sessions if s.source == "foldbook"]
-        report.errors += redact.carry_over(self._repository, restored)
-        report.errors += erase.carry_over(self._repository, restored)
-        return report
+    def watch(
+        self, *paths: PathLike, stop: Event | None = None
+    ) -> Generator[ImportReport, None, None]:
+        """Imports as `import_paths` does, and again whenever that finds news, until `stop`."""
+        from foldbook.hosts.watching import watch
+
+        checked("stop", stop, Event | None, "a threading.Event")
+        return watch(self._importer(), list(map(checked_path, paths)), stop)
 
     def export(self, to: PathLike | IO[str], sessions: Iterable[str] = ()) -> VerifyReport:
         """Writes sessions, or all, as JSON Lines that `import_paths` reads back."""
@@ -252,6 +258,8 @@ class Ledger:
         """
         check_switches(check=check, accept_loss=accept_loss)
         session_id = self._existing(session_id)
+        if not check:
+            self._storage.imports.forget_all()
         try:
             return rebuild.rebuild(
                 self._storage, session_id, self._progress, check=check, accept_loss=accept_loss
@@ -291,6 +299,11 @@ class Ledger:
         if age is not None and checked("an age", age, timedelta, "a timedelta") < timedelta():
             raise InvalidInput("an age cannot be negative.")
         return remove.remove(self._repository, list(map(checked_id, session_ids)), age, fix=fix)
+
+    def _importer(self) -> "Importer":
+        from foldbook.hosts.importer import Importer  # most programs never need the hosts
+
+        return Importer(self._repository, self._progress, self._counter)
 
     def _existing(self, session_id: str | None) -> str | None:
         if session_id is not None and not self._storage.sessions.exists(checked_id(session_id)):

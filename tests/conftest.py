@@ -25,6 +25,22 @@ os.environ["TZ"] = "UTC"
 time.tzset()
 
 
+HOST_VARIABLES = (
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR"),
+    *("GEMINI_CLI_HOME", "OPENCODE_DB", "BILI_SESSIONS_DIR", "XDG_DATA_HOME", "XDG_CONFIG_HOME"),
+)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """No test may come upon the real agents' files."""
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(folder))
+    for variable in HOST_VARIABLES:
+        monkeypatch.delenv(variable, raising=False)
+    return folder
+
+
 @pytest.fixture(scope="session")
 def postgres():
     if not binaries():

@@ -1,24 +1,22 @@
 """Commands that bring sessions in and copy them out."""
 
 import sys
-from collections import Counter
-from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from foldbook import ImportReport
 from foldbook.cli.app import Group
 from foldbook.cli.invocation import Invocation
 from foldbook.cli.options import SessionNames
-from foldbook.cli.output.formatting import plural, problems, table
-from foldbook.cli.output.terminal import Line, Output, Styled, safe
+from foldbook.cli.output import imports, terminal
+from foldbook.cli.output.formatting import plural, problems
+from foldbook.cli.output.terminal import Output, safe
 
 group = Group("Import and export")
-
-_SKIPS_SHOWN_PER_FILE = 5
 
 
 class Format(StrEnum):
@@ -29,37 +27,37 @@ class Format(StrEnum):
 @group.command
 def import_(
     run: Invocation,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Files or folders.")],
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="PATH", help="Files or folders. Default: every agent's own."),
+    ] = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep importing what is new, until Ctrl-C.")
+    ] = False,
 ) -> Output:
-    """Import Claude Code, Codex, pi, opencode or billion-context sessions, or an export.
+    """Import your agents' sessions, or an export.
 
-    Sources are only read, and a second run adds only what is new.
+    It knows Claude Code, Codex, pi, opencode, Gemini CLI and billion-context.
+    Sources are only read, and a second run reads only what is new.
 
-    Example: `foldbook import ~/.claude/projects`
+    Example: `foldbook import`
     """
-    report = run.ledger(create=True).import_paths(*paths)
-    changed = [session for session in report.sessions if session.new_events]
-
-    def lines() -> Iterator[Line]:
-        rows = [(Styled("cyan", s.id), s.source, s.new_events, s.note or "") for s in changed]
-        if rows:
-            yield from table(
-                ("SESSION", "SOURCE", ">NEW EVENTS", "NOTE" if any(r[3] for r in rows) else ""),
-                rows,
-            )
-        ids = {session.id for session in changed}  # a session can have several files
-        counts = [f"Imported {plural(len(ids), 'session')}"]
-        if unchanged := len({session.id for session in report.sessions} - ids):
-            counts.append(f"{unchanged:,} had nothing new")
-        if report.skipped:
-            counts.append(f"{len(report.skipped):,} skipped")
-        if report.errors:
-            counts.append(plural(len(report.errors), "error"))
-        yield "; ".join(counts) + "."
-
-    hint = f"{run.suggest('replay', changed[0].id)} tells a session's story." if changed else None
-    warnings = _skips(report) + problems(report.errors)
-    return Output(report, lines(), warnings, hint, bool(report.errors), committed=True, paged=False)
+    ledger = run.ledger(create=True)
+    if not watch:
+        return imports.summary(ledger.import_paths(*paths or ()), run)
+    if run.as_json:
+        raise typer.BadParameter("--json prints one document, and --watch never ends.")
+    with closing(ledger.watch(*paths or ())) as reports:
+        first = next(reports)
+        if paths and first.errors and not first.sessions:
+            return imports.summary(first, run)
+        run.stop_progress(for_good=True)
+        terminal.show(replace(imports.summary(first, run), hint=None), as_json=False)
+        terminal.warn("Watching for changes. Ctrl-C stops.")
+        with suppress(KeyboardInterrupt):
+            for report in reports:
+                terminal.show(imports.news(report), as_json=False)
+    return Output(None, [])
 
 
 @group.command
@@ -102,17 +100,3 @@ def export(
     lines = [written] if output else []
     data = {"path": str(output), "sessions": exported, "errors": errors}
     return Output(data, lines, problems(errors), failed=bool(errors))
-
-
-def _skips(report: ImportReport) -> list[str]:
-    seen: Counter[str | None] = Counter()
-    lines = []
-    for problem in report.skipped:
-        seen[problem.path] += 1
-        if seen[problem.path] <= _SKIPS_SHOWN_PER_FILE:
-            lines += problems([problem], "Skipped")
-    return lines + [
-        f"Skipped: {path}: {count - _SKIPS_SHOWN_PER_FILE:,} more, which --json lists."
-        for path, count in seen.items()
-        if count > _SKIPS_SHOWN_PER_FILE
-    ]

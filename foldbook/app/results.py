@@ -262,6 +262,7 @@ class ImportReport:
     sessions: list[ImportedSession] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
     skipped: list[Problem] = field(default_factory=list)
+    paths: list[str] = field(default_factory=list)  # those given, or else the hosts' own
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from foldbook.formats import files, jsonl
 from foldbook.formats.dialects import Json
 from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts import claude_code, codex, exports, gemini_cli, opencode, pi, telling
-from foldbook.hosts.billion_context import json_files
+from foldbook.hosts.billion_context import json_files, store
 from foldbook.hosts.billion_context.store import Stores
 from foldbook.hosts.host import Host
 from foldbook.hosts.readonly import ReadOnlyDatabase
@@ -23,6 +23,11 @@ HOSTS: tuple[Host, ...] = (claude_code.HOST, codex.HOST, gemini_cli.HOST, openco
 _SUFFIXES = (".json", ".jsonl", ".jsonl.zst", ".db")
 _SIDE_FILES = (".content-store.json", ".meta.json", "archive.jsonl")
 _SQLITE = b"SQLite format 3"
+
+
+def locations() -> list[Path]:
+    """Where every known host keeps its sessions, if it has any."""
+    return [*(path for host in HOSTS for path in host.locations()), *store.locations()]
 
 
 def find_files(

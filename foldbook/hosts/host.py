@@ -47,12 +47,16 @@ class Host(NamedTuple):
     name: str
     dialect: str
     transcripts: Callable[[SourceFile], Iterator[Transcript]]
+    # The folders and files that it keeps its sessions in on this machine, which need not exist.
+    locations: Callable[[], list[Path]] = list
     # A file is this host's if one of these says so. Records are tried in order, however many.
     owns_record: Callable[[Json], bool] = _never
     owns_document: Callable[[Any], bool] = _never
     owns_database: Callable[[set[str]], bool] = _never  # given the names of its tables
     # Whether a file in a folder is one of the host's that holds no conversation, and needs no note.
     is_side_file: Callable[[Path], bool] = _never
+    # What a file's import takes from other files that can change. It must not open the file itself.
+    kept_elsewhere: Callable[[SourceFile], object] = _never
 
 
 def texts_in(content: object) -> list[str]:

@@ -24,6 +24,7 @@ class Current(threading.local):
 
 class Database(ABC):
     location: str  # fit to be shown: it has no password
+    address: str  # what opens it again, from any folder: it may have a password
     events: AggregateRecorder
     snapshots: AggregateRecorder
     serial_key: str  # the column type of a generated key

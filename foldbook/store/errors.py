@@ -24,3 +24,7 @@ class ProjectionsIncomplete(DamagedSession):
 
 # What work on many sessions reports for one of them, and then goes on.
 SESSION_FAULTS = (DamagedSession, IncompatibleLedger, CorruptPage)
+
+
+class StartAgain(Exception):
+    """Raised by an import's work to have it discarded, and to be called once more."""

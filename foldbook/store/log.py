@@ -12,7 +12,7 @@ from foldbook.formats.body import DIGEST_LENGTH
 from foldbook.store import mapper
 from foldbook.store.database import Database
 
-_PAGE = 256
+PAGE = 256
 
 
 class EventLog:
@@ -27,8 +27,7 @@ class EventLog:
         """The events above `after`, a page at a time. `head` is the hash at `after`, if known."""
         head = head if after else mapper.NO_HASH
         while upto is None or after < upto:
-            with self._db.reading():
-                page = self._db.events.select_events(session_id, gt=after, lte=upto, limit=_PAGE)
+            page = self._page(session_id, after, upto)
             for stored in page:
                 after += 1
                 if stored.originator_version != after:
@@ -38,10 +37,14 @@ class EventLog:
                     raise DamagedSession(session_id, after, "the event before it was replaced")
                 head = mapper.hash_of(stored)
                 yield stored
-            if len(page) < _PAGE:
+            if len(page) < PAGE:
                 if upto is not None and after < upto:
                     raise DamagedSession(session_id, after + 1, "the event is missing")
                 return
+
+    def _page(self, session_id: str, after: int, upto: int | None) -> Sequence[StoredEvent]:
+        with self._db.reading():
+            return self._db.events.select_events(session_id, gt=after, lte=upto, limit=PAGE)
 
     def events(
         self, session_id: str, after: int = 0, upto: int | None = None, head: bytes = b""
@@ -63,11 +66,11 @@ class EventLog:
         )
         after, full = 0, True
         while full:
-            page = self._db.rows(sql, [session_id, after, 4 * _PAGE])
+            page = self._db.rows(sql, [session_id, after, 4 * PAGE])
             yield from (
                 (v, state if type(state) is bytes else str(state).encode()) for v, state in page
             )
-            after, full = page[-1][0] if page else 0, len(page) == 4 * _PAGE
+            after, full = page[-1][0] if page else 0, len(page) == 4 * PAGE
 
     def digests(self, session_id: str) -> set[Digest]:
         """Every body that a session may need, even if it is damaged."""
@@ -77,8 +80,8 @@ class EventLog:
         return {text for text in strings if len(text) == DIGEST_LENGTH and text.isprintable()}
 
     def newest_first(self, session_id: str, version: int) -> Iterator[Stamped]:
-        for upto in range(version, 0, -_PAGE):
-            yield from reversed(list(self.events(session_id, max(0, upto - _PAGE), upto)))
+        for upto in range(version, 0, -PAGE):
+            yield from reversed(list(self.events(session_id, max(0, upto - PAGE), upto)))
 
     def has_event(self, session_id: str, version: int, head: bytes) -> bool:
         found = self._db.events.select_events(session_id, gt=version - 1, lte=version)
@@ -89,7 +92,10 @@ class EventLog:
         return bool(self._db.rows(sql, [session_id, topic]))
 
     def nearest_snapshot(self, session_id: str, after: int, upto: int | None) -> StoredEvent | None:
-        found = self._db.snapshots.select_events(session_id, gt=after, lte=upto, desc=True, limit=1)
+        with self._db.reading():
+            found = self._db.snapshots.select_events(
+                session_id, gt=after, lte=upto, desc=True, limit=1
+            )
         return found[0] if found else None
 
     def append(self, events: Sequence[StoredEvent]) -> None:

@@ -49,6 +49,12 @@ def screen(
     return Screened(swaps, watchlist.seen)
 
 
+def fingerprint(storage: Storage) -> Digest:
+    """Changes whenever `screen` might give another answer."""
+    bans = sorted(storage.db.rows(bodies.BANS))
+    return Body.of(repr((sorted(secrets.stored(storage.db)), bans))).digest
+
+
 def known_secrets(storage: Storage) -> list[Secret]:
     return list(map(_decoded, secrets.stored(storage.db)))
 

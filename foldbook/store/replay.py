@@ -9,7 +9,6 @@ from foldbook.projections import catalogue
 from foldbook.projections.tables import Rows, Table
 from foldbook.store.open_session import OpenSession
 from foldbook.store.storage import Storage
-from foldbook.store.unit_of_work import write_rows
 
 
 class Replay:
@@ -44,12 +43,12 @@ class Replay:
         drifted = self._drifted_indexes()
         for table in drifted:
             storage.db.rows(table.clear, [session_id])
-        write_rows(storage, Rows({table: self.rows.get(table, {}) for table in drifted}))
+        storage.write_rows(Rows({table: self.rows.get(table, {}) for table in drifted}))
         # The catalogue counts the view's tokens, and finds its messages through the others.
         if self._catalogue_has_drifted():
             drifted.append(catalogue.CATALOGUE)
             storage.db.rows(catalogue.CATALOGUE.clear, [session_id])
-            write_rows(storage, Rows({catalogue.CATALOGUE: self.rows.get(catalogue.CATALOGUE, {})}))
+            storage.write_rows(Rows({catalogue.CATALOGUE: self.rows.get(catalogue.CATALOGUE, {})}))
         return _names(drifted)
 
     def drift(self) -> list[str]:

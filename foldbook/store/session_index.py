@@ -15,8 +15,8 @@ from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.values import BlockRecord, InactiveCause, Message, Retirement
 from foldbook.projections.indexes import block_index, message_index, requests, sweeps
+from foldbook.projections.tables import Queries
 from foldbook.store import mapper
-from foldbook.store.database import Database
 from foldbook.store.errors import ProjectionsIncomplete
 from foldbook.store.storage import Storage
 
@@ -143,8 +143,8 @@ class StoredIndex:
                         assert isinstance(event, MessagesRecorded)
                         self.remember(event.messages)
 
-    def _settled(self) -> Database:
-        """The database, once it shows the running command's own events too."""
+    def _settled(self) -> Queries:
+        """The indexes, once they show the running command's own events too."""
         if self.write_pending:
             self.write_pending()
-        return self._storage.db
+        return self._storage.projected

@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from foldbook.domain.errors import StorageError
+from foldbook.projections.tables import Queries, Rows
 from foldbook.store.bodies import BodyStore
 from foldbook.store.database import Database
 from foldbook.store.directory import Directory
@@ -25,6 +26,22 @@ class Storage:
     def location(self) -> str:
         """The path or URL, without its password."""
         return self.db.location
+
+    @property
+    def address(self) -> str:
+        """What opens the ledger again. It may have a password, so it is never shown."""
+        return self.db.address
+
+    @property
+    def projected(self) -> Queries:
+        """For reading the projections' tables."""
+        return self.db
+
+    def write_rows(self, rows: Rows) -> None:
+        """Writes projections' rows, and empties `rows`."""
+        for table, keyed in rows.items():
+            self.db.write_rows(table.upsert, keyed.values())
+        rows.clear()
 
     def reading(self) -> AbstractContextManager[None]:
         """A transaction that sees one moment, whatever writers do meanwhile."""

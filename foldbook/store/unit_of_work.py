@@ -18,7 +18,6 @@ from foldbook.projections import catalogue
 from foldbook.projections.tables import Rows
 from foldbook.store import mapper, redactions
 from foldbook.store.open_session import OpenSession
-from foldbook.store.storage import Storage
 
 T = TypeVar("T")
 
@@ -157,7 +156,8 @@ class UnitOfWork:
         if not self._bodies:
             return
         storage, arriving = self.opened.storage, self._bodies
-        swaps, secrets = redactions.screen(storage, arriving, self._fingerprints)
+        with storage.reading():
+            swaps, secrets = redactions.screen(storage, arriving, self._fingerprints)
         for old, _ in swaps:
             del arriving[old.digest]
         arriving.update((new.digest, new) for _, new in swaps)
@@ -169,7 +169,7 @@ class UnitOfWork:
     def _write_events(self) -> None:
         if self._events:
             self.opened.storage.log.append(self._events)
-        write_rows(self.opened.storage, self._rows)
+        self.opened.storage.write_rows(self._rows)
         self._events, self._unwritten_bytes = [], 0
 
     def _erase_resends(self, recorded: Sequence[Message]) -> None:
@@ -185,9 +185,3 @@ class UnitOfWork:
         for digest in {message.body or "" for message in resent} - needed:
             self._bodies.pop(digest, None)
         self.run(redaction.erase(self.session, erasures))
-
-
-def write_rows(storage: Storage, rows: Rows) -> None:
-    for table, keyed in rows.items():
-        storage.db.write_rows(table.upsert, keyed.values())
-    rows.clear()

@@ -504,14 +504,14 @@ def test_f25_old_history_does_not_slow_new_turns(ledger, session, monkeypatch):
 KILLED_BEFORE_THE_CATALOGUE = """
 import os, signal, sys
 import foldbook
-from foldbook.store import unit_of_work
+from foldbook.store.storage import Storage
 
-write_rows = unit_of_work.write_rows
+write_rows = Storage.write_rows
 def die(db, rows):
     if any(table.name == "catalogue" for table in rows):
         os.kill(os.getpid(), signal.SIGKILL)
     write_rows(db, rows)
-unit_of_work.write_rows = die
+Storage.write_rows = die
 foldbook.Ledger(sys.argv[1]).session("s").fold("m1", "m3", "Summary.")
 """
 

@@ -48,8 +48,8 @@ def imported(monkeypatch):
         with Ledger(location, clock=lambda: NOON) as ledger, monkeypatch.context() as patch:
             if redacted:
                 ledger.import_paths(redacted)
-            writes, put = [], BodyStore.put
-            patch.setattr(BodyStore, "put", lambda *given: writes.append(put(*given)))
+            writes, missing = [], BodyStore.missing
+            patch.setattr(BodyStore, "missing", lambda *given: writes.append(1) or missing(*given))
             assert ledger.import_paths(file).errors == []
             report = ledger.verify()
             assert report.errors == []

@@ -9,6 +9,7 @@ from foldbook.app.results import ImportReport, Problem
 from foldbook.domain.errors import InvalidInput
 from foldbook.formats.dialects import Json
 from foldbook.formats.tokens import TokenCounter
+from foldbook.hosts import environment
 from foldbook.hosts.billion_context import database, json_files
 from foldbook.hosts.billion_context.importer import tell
 from foldbook.hosts.billion_context.saved import SOURCE
@@ -19,18 +20,26 @@ from foldbook.store.unit_of_work import UnitOfWork
 _EGRESS = "session {} is in egress mode, whose history Foldbook cannot read"
 
 
+def locations() -> list[Path]:
+    default = environment.data_folder() / "billion-context" / "sessions"
+    return [environment.folder("BILI_SESSIONS_DIR", default)]
+
+
 class Stores:
     def __init__(self, report: ImportReport, counter: TokenCounter | None) -> None:
         self._report = report
         self._counter = counter
+        self.paths: set[Path] = set()  # all that it has been given
         self._databases: list[Path] = []
         self._files: dict[str, tuple[tuple[bool, bool, int], Path]] = {}
 
     def add_database(self, path: Path) -> None:
+        self.paths.add(path)
         self._databases.append(path)
 
     def add_file(self, path: Path, value: Json) -> None:
         session_id, rank = json_files.rank(path, value)
+        self.paths.add(path)
         twins = [(rank, path), *filter(None, [self._files.get(session_id)])]
         self._files[session_id] = max(twins)
         for _, loser in sorted(twins)[:-1]:

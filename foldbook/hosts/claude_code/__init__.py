@@ -1,9 +1,22 @@
 """Claude Code, which writes each conversation to a file of JSON lines."""
 
+from pathlib import Path
+
+from foldbook.hosts import environment
 from foldbook.hosts.claude_code.conversations import owns_record, transcripts
 from foldbook.hosts.claude_code.side_files import is_side_file
 from foldbook.hosts.host import Host
 
+
+def _locations() -> list[Path]:
+    return [environment.folder("CLAUDE_CONFIG_DIR", "~/.claude") / "projects"]
+
+
 HOST = Host(
-    "claude-code", "anthropic", transcripts, owns_record=owns_record, is_side_file=is_side_file
+    "claude-code",
+    "anthropic",
+    transcripts,
+    _locations,
+    owns_record=owns_record,
+    is_side_file=is_side_file,
 )

@@ -36,6 +36,8 @@ HOST = Host(
     "codex",
     "openai-responses",
     _transcripts,
+    home.locations,
     owns_record=is_header,
     is_side_file=home.is_side_file,
+    kept_elsewhere=home.name_by_path,
 )

@@ -1,17 +1,20 @@
 """Codex's home folder: where a thread's history and its name are, and which files to pass over."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from foldbook.formats.dialects.base import object_at
+from foldbook.hosts import environment
 from foldbook.hosts.codex.records import Header, ThreadName, is_header
 from foldbook.hosts.host import SourceFile
 from foldbook.hosts.operations import Json
 
 _ROLLOUT_FOLDERS = ("sessions", "archived_sessions")
 _FOLDER_DEPTH = 4  # sessions/YEAR/MONTH/DAY
+_ROLLOUT_NAME = re.compile(r"rollout-.*?([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})")
 _NAME_INDEX = "session_index.jsonl"
 _CREDENTIALS = ("auth.json", ".credentials.json")
 _SETTINGS_AND_CACHES = (
@@ -42,6 +45,10 @@ class Stretch(NamedTuple):
             if self.end is not None and isinstance(ordinal, int) and ordinal >= self.end:
                 return
             yield line, record
+
+
+def locations() -> list[Path]:
+    return [environment.folder("CODEX_HOME", "~/.codex") / name for name in _ROLLOUT_FOLDERS]
 
 
 def is_side_file(path: Path) -> bool:
@@ -94,9 +101,13 @@ def begun(stretches: list[Stretch]) -> int | None:
 
 def thread_name(file: SourceFile, thread_id: str) -> str | None:
     """The name that the user last gave the thread."""
+    return _thread_names(file).get(thread_id)
+
+
+def _thread_names(file: SourceFile) -> dict[str | None, str | None]:
     home = _home_of(file.path)
     if home is None or not _is_file_in(home, index := home / _NAME_INDEX):
-        return None
+        return {}
     status = index.stat()
     version = (index, status.st_mtime_ns, status.st_size)
     names = _last_index.get(version)
@@ -105,7 +116,14 @@ def thread_name(file: SourceFile, thread_id: str) -> str | None:
         names = {entry.id: entry.thread_name for entry in entries}
         _last_index.clear()
         _last_index[version] = names
-    return names.get(thread_id)
+    return names
+
+
+def name_by_path(file: SourceFile) -> object:
+    """The name of the thread whose id is in the file's name, or without one, all names."""
+    if found := _ROLLOUT_NAME.match(file.path.name):
+        return thread_name(file, found[1])
+    return _thread_names(file) if file.path.name.startswith("rollout-") else None
 
 
 def _home_of(rollout: Path) -> Path | None:

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from foldbook.domain.errors import InvalidInput
 from foldbook.formats.dialects.base import Json
+from foldbook.hosts import environment
 from foldbook.hosts.gemini_cli import folders
 from foldbook.hosts.gemini_cli.parser import Parser
 from foldbook.hosts.gemini_cli.turns import Header
@@ -54,10 +56,15 @@ def _transcripts(file: SourceFile) -> Iterator[Transcript]:
     yield Transcript(session_id, tell)
 
 
+def _locations() -> list[Path]:
+    return [environment.folder("GEMINI_CLI_HOME", "~") / ".gemini" / "tmp"]
+
+
 HOST = Host(
     "gemini-cli",
     "gemini",
     _transcripts,
+    _locations,
     owns_record=_is_header,
     owns_document=_is_whole_chat,
     is_side_file=folders.is_side_file,

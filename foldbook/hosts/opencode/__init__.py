@@ -1,5 +1,6 @@
 """opencode 1.x: the output of `opencode export`, and its own database."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from foldbook.formats import files
 from foldbook.formats.dialects.base import object_at, objects_in
+from foldbook.hosts import environment
 from foldbook.hosts.host import Host, SourceFile, Transcript
 from foldbook.hosts.opencode import database
 from foldbook.hosts.opencode.parser import tell
@@ -58,10 +60,19 @@ def _is_store(folder: Path) -> bool:
     return any(folder.glob("opencode*.db"))
 
 
+def _locations() -> list[Path]:
+    """Each release channel has a database of its own, unless OPENCODE_DB names one."""
+    store = environment.data_folder() / "opencode"
+    if named := os.environ.get("OPENCODE_DB"):
+        return [store / named]
+    return [store / "opencode.db", *sorted(store.glob("opencode-*.db"))]
+
+
 HOST = Host(
     "opencode",
     "opencode",
     _transcripts,
+    _locations,
     owns_document=_is_export,
     owns_database=database.recognises,
     is_side_file=_is_side_file,

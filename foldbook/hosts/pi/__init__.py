@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from foldbook.formats.dialects.base import Json
+from foldbook.hosts import environment
 from foldbook.hosts.host import Host, SourceFile, Transcript
 from foldbook.hosts.pi.entries import Header
 from foldbook.hosts.pi.parser import Parser
@@ -47,4 +48,11 @@ def _transcripts(file: SourceFile) -> Iterator[Transcript]:
     yield Transcript(header.id or file.path.stem, tell)
 
 
-HOST = Host("pi", "pi", _transcripts, owns_record=_is_header, is_side_file=_is_side_file)
+def _locations() -> list[Path]:
+    agent = environment.folder("PI_CODING_AGENT_DIR", "~/.pi/agent")
+    return [environment.folder("PI_CODING_AGENT_SESSION_DIR", agent / "sessions")]
+
+
+HOST = Host(
+    "pi", "pi", _transcripts, _locations, owns_record=_is_header, is_side_file=_is_side_file
+)

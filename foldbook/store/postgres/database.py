@@ -46,7 +46,7 @@ class Postgres(Database):
     def __init__(self, url: str) -> None:
         super().__init__()
         parsed = Url(url)
-        self.location = parsed.shown
+        self.location, self.address = parsed.shown, url
         self._connections = Connections(parsed)
         self._datastore = _Datastore(self.current)
         process_fork.reset_in_children(self)

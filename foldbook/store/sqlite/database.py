@@ -54,6 +54,7 @@ class SQLite(Database):
         super().__init__()
         self.location = str(path)
         self._files = LedgerFiles(path, create=create)
+        self.address = self._files.main
         self._writer = threading.Lock()
         self._pool: Pool[Connection] = Pool()
         self._copy_pool: Pool[Connection] = Pool()

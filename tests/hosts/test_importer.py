@@ -1,0 +1,223 @@
+"""Which files an import reads, where it finds them, and what it does while others write."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import loky
+import pytest
+
+from foldbook import Ledger
+from foldbook.hosts import drafting, stamps
+from foldbook.store import draft
+from tests.support import transcripts
+from tests.support.talk import user
+from tests.support.transcripts import claude, write
+
+SECRET = "sk-0123456789abcdef"
+
+
+def talk(path, *texts, session="s"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    rows = [
+        claude(f"u{n}", n and f"u{n - 1}", ("user", "assistant")[n % 2], text, sessionId=session)
+        for n, text in enumerate(texts)
+    ]
+    return write(path, rows)
+
+
+def texts(ledger, name="s"):
+    return [entry.text for entry in ledger.session(name).view().entries]
+
+
+def news(report):
+    assert report.errors == []
+    return {session.id: session.new_events > 0 for session in report.sessions}
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    """The names of the files that have been opened."""
+    names, real = set(), Path.open
+    monkeypatch.setattr(Path, "open", lambda p, *a, **k: names.add(p.name) or real(p, *a, **k))
+    return names
+
+
+def test_an_unchanged_file_is_not_opened(stored, home, opened):
+    talk(home / "a.jsonl", "hi", session="a")
+    (home / "other.json").write_text("{}")
+    stored.import_paths(home)
+    talk(home / "b.jsonl", "hi", session="b")
+    opened.clear()
+
+    report = stored.import_paths(home)
+
+    assert (news(report), report.skipped, opened) == ({"a": False, "b": True}, [], {"b.jsonl"})
+
+
+@pytest.mark.parametrize("cause", ["parser", "rebuild", "rm", "touch"])
+def test_a_file_is_read_again(stored, home, opened, monkeypatch, cause):
+    file = talk(home / "s.jsonl", "hi")
+    stored.import_paths(file)
+    match cause:
+        case "parser":
+            monkeypatch.setattr(stamps, "PARSER_VERSION", stamps.PARSER_VERSION + 1)
+        case "rebuild":
+            stored.rebuild()
+        case "rm":
+            stored.remove("s", fix=True)
+        case "touch":
+            os.utime(file, (1, 1))
+    opened.clear()
+
+    assert news(stored.import_paths(file)) == {"s": cause == "rm"}
+    assert (opened, texts(stored)) == ({"s.jsonl"}, ["hi"])
+
+
+def test_a_file_that_failed_is_reported_each_time(ledger, home):
+    (home / "s.jsonl").write_text("[" * 100_000)
+
+    assert ledger.import_paths(home).errors == ledger.import_paths(home).errors != []
+
+
+@pytest.mark.parametrize(
+    ("variable", "folder", "records"),
+    [
+        (None, ".claude/projects/p", "CLAUDE"),
+        (None, ".codex/sessions/2026/03/14", "CODEX"),
+        (None, ".codex/archived_sessions", "CODEX"),
+        (None, ".pi/agent/sessions/p", "PI"),
+        ("CLAUDE_CONFIG_DIR", "moved/projects/p", "CLAUDE"),
+        ("CODEX_HOME", "moved/sessions", "CODEX"),
+        ("PI_CODING_AGENT_DIR", "moved/sessions/p", "PI"),
+        ("PI_CODING_AGENT_SESSION_DIR", "moved", "PI"),
+        ("GEMINI_CLI_HOME", "moved/.gemini/tmp/p/chats", "PI"),
+        ("XDG_DATA_HOME", "moved/billion-context/sessions", "PI"),
+        ("BILI_SESSIONS_DIR", "moved", "PI"),
+    ],
+)
+def test_with_no_path_each_hosts_folder_is_read(
+    ledger, home, monkeypatch, variable, folder, records
+):
+    (home / folder).mkdir(parents=True)
+    file = write(home / folder / "rollout-1.jsonl", getattr(transcripts, records))
+    talk(home / "elsewhere" / "x.jsonl", "not a host's folder", session="x")
+    if variable:
+        monkeypatch.setenv(variable, "~/moved")
+
+    assert [session.path for session in ledger.import_paths().sessions] == [str(file)]
+
+
+def test_with_no_agent_it_says_where_it_looked(ledger, home):
+    (error,) = ledger.import_paths().errors
+
+    assert str(home / ".claude" / "projects") in error.message
+
+
+@pytest.fixture
+def meanwhile(monkeypatch):
+    """Runs a function between the reading of a file and its commit."""
+
+    def arrange(act):
+        commit, acts = draft.commit, [act]
+        monkeypatch.setattr(draft, "commit", lambda *a: (acts and acts.pop()(), commit(*a))[1])
+
+    return arrange
+
+
+def test_a_secret_that_is_redacted_during_an_import_is_not_stored(stored, home, meanwhile):
+    stored.session("other").append([user(f"key {SECRET}")])
+    meanwhile(lambda: stored.redact(SECRET, fix=True))
+
+    stored.import_paths(talk(home / "s.jsonl", f"my {SECRET}"))
+
+    assert texts(stored) == ["my [redacted]"]
+
+
+def test_text_that_is_removed_during_an_import_is_stored_again(stored, home, meanwhile):
+    stored.import_paths(talk(home / "other.jsonl", "the same", session="other"))
+    meanwhile(lambda: stored.remove("other", fix=True))
+
+    stored.import_paths(talk(home / "s.jsonl", "the same"))
+
+    assert (texts(stored), stored.verify().errors) == (["the same"], [])
+
+
+def test_two_imports_of_one_file_record_it_once(stored, location, home, meanwhile):
+    file = talk(home / "s.jsonl", "hi", "hello")
+    with Ledger(location) as other:
+        meanwhile(lambda: other.import_paths(file))
+
+        assert news(stored.import_paths(file)) == {"s": False}
+    assert (texts(stored), stored.verify().errors) == (["hi", "hello"], [])
+
+
+def test_others_can_write_while_a_file_is_read(location, home):
+    with Ledger(location) as other:
+
+        def count(message):
+            return len(other.session("other").append([user("now")]).messages)
+
+        with Ledger(location, count_tokens=count) as ledger:
+            ledger.import_paths(talk(home / "s.jsonl", "hi", "hello"))
+
+            assert (texts(ledger), len(texts(other, "other"))) == (["hi", "hello"], 2)
+
+
+def many_files(folder):
+    """Two of them are the same session, one is broken, and two have the same unknown record."""
+    write(folder / "a.jsonl", [*transcripts.CLAUDE, {"type": "hologram"}])
+    for name, records in [("b", transcripts.CODEX), ("c", transcripts.PI)]:
+        file = write(folder / f"{name}.jsonl", records)
+        file.write_text(file.read_text().replace('"id": "s"', f'"id": "{name}"'))
+    talk(folder / "d.jsonl", "hi", session="twice")
+    with talk(folder / "e.jsonl", "hi", "hello", session="twice").open("a") as file:
+        file.write(json.dumps({"type": "hologram"}) + "\n{cut")
+    (folder / "f.jsonl").write_text("[" * 100_000)
+
+
+def test_workers_give_what_one_process_gives(location, home, tmp_path, monkeypatch):
+    many_files(home)
+    with Ledger(tmp_path / "alone.db") as ledger:
+        alone = ledger.import_paths(home), ledger.verify()
+    monkeypatch.setattr(drafting, "_BYTES_WORTH_A_WORKER", 1)
+    monkeypatch.setattr(loky, "cpu_count", lambda: 2)
+    here, drafted = [], drafting.drafted
+    monkeypatch.setattr(drafting, "drafted", lambda *a: here.append(a[2].name) or drafted(*a))
+
+    with Ledger(location) as ledger:
+        assert (ledger.import_paths(home), ledger.verify()) == alone
+    assert here == ["e.jsonl"]
+
+
+def test_a_script_with_no_main_guard_runs_once(home, tmp_path):
+    many_files(home)
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import sys, foldbook, foldbook.hosts.drafting as drafting\n"
+        "print('started', flush=True)\n"
+        "drafting._BYTES_WORTH_A_WORKER = 1\n"
+        "print(len(foldbook.Ledger(sys.argv[1]).import_paths(sys.argv[2]).sessions))\n"
+    )
+
+    command = [sys.executable, script, tmp_path / "ledger.db", home]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True)
+
+    assert (ran.stdout, ran.stderr) == ("started\n5\n", "")
+
+
+def test_watching_reports_only_news(ledger, home):
+    talk(home / ".claude/projects/p/quiet.jsonl", "hi", session="quiet")
+    file = talk(home / ".claude/projects/p/s.jsonl", "hi")
+    stop = threading.Event()
+    reports = ledger.watch(stop=stop)
+    assert news(next(reports)) == {"quiet": True, "s": True}
+
+    threading.Timer(0.3, lambda: talk(file, "hi", "hello")).start()
+
+    assert (news(next(reports)), texts(ledger)) == ({"s": True}, ["hi", "hello"])
+    stop.set()
+    assert list(reports) == []
