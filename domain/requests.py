@@ -35,7 +35,7 @@ def record(
     session: State,
     facts: RequestFacts,
     items: Sequence[SentItem] | None = None,
-    before: Sequence[SentItem] = (),
+    before: Sequence[SentItem | None] = (),
     known: int = 0,
 ) -> Decision[RequestSent]:
     """`items` is None if just the view was sent. `before` is the last request that had any.
@@ -50,14 +50,17 @@ def record(
     return event
 
 
-def recount(session: State, request: RequestSent, usage: Usage) -> Decision[None]:
+def recount(session: State, request: RequestSent, usage: Usage) -> Decision[RequestSent | None]:
     """The last request's reply was still arriving when it was recorded."""
     has_grown = (usage.output_tokens or 0) >= (request.usage.output_tokens or 0)
-    if request.n == session.last_request.n and usage not in (request.usage, Usage()) and has_grown:
-        yield request.model_copy(update={"usage": usage})
+    if request.n != session.last_request.n or usage in (request.usage, Usage()) or not has_grown:
+        return None
+    event = request.model_copy(update={"usage": usage})
+    yield event
+    return event
 
 
-def follow(items: list[SentItem], request: RequestSent) -> None:
+def follow(items: list[SentItem] | list[SentItem | None], request: RequestSent) -> None:
     """Turns the items of the request before into this one's."""
     if request.kept is not None:
         items[request.kept :] = _unpacked(request.added)

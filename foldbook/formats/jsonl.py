@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
+import orjson
+
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 from foldbook.formats.body import MAX_BODY_BYTES, MAX_NESTING, too_deep
 
@@ -18,6 +20,8 @@ _BAD_BYTE = re.compile("[\udc80-\udcff]")
 _ANY_OBJECT = re.compile(r'\{"')
 _OBJECT_THAT_IS_NO_VALUE = re.compile(r'(?<![:\[,])\{"')
 _MOST_FAILURES = 64  # each costs a pass over the line
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_LONG_NUMBER = b"0" * 19  # orjson would make a float of an integer over 64 bits
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -52,7 +56,7 @@ def lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
         while line := text.readline(MAX_LINE_LENGTH):
             number += 1
             if len(line) == MAX_LINE_LENGTH:
-                raise LimitExceeded(f"line {number} is longer than {MAX_LINE_LENGTH // 2**20} MiB")
+                raise _too_long(number)
             yield number, line
     except UnicodeError:
         raise InvalidInput(f"line {number + 1} is not valid {encoding}") from None
@@ -63,6 +67,35 @@ def lines(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
 
 def json_lines(stream: IO[bytes], skip: Skip) -> Iterator[tuple[int, Any]]:
     return json_values(lines(stream), skip)
+
+
+def is_utf8(start: bytes) -> bool:
+    return json.detect_encoding(start[:4]).startswith("utf-8")
+
+
+def located_values(
+    stream: IO[bytes], skip: Skip, number: int = 1
+) -> Iterator[tuple[int, int, Any]]:
+    """As `json_lines`, for a file in UTF-8 that stands at the start of line `number`.
+
+    Each value comes with its line and that line's offset, which is -1 if it has several values.
+    """
+    offset = stream.tell()
+    while line := stream.readline(MAX_LINE_LENGTH):
+        if len(line) == MAX_LINE_LENGTH:
+            raise _too_long(number)
+        try:
+            values = (
+                None if _LONG_NUMBER in line.translate(_DIGITS_AS_ZEROS) else [orjson.loads(line)]
+            )
+        except orjson.JSONDecodeError:
+            values = None
+        if values is None:
+            text = line.decode(errors="surrogateescape")
+            values = [value for _, value in json_values([(number, text)], skip)]
+        for value in values:
+            yield number, offset if len(values) == 1 else -1, value
+        number, offset = number + 1, offset + len(line)
 
 
 def json_values(numbered: Iterable[tuple[int, str]], skip: Skip) -> Iterator[tuple[int, Any]]:
@@ -108,3 +141,7 @@ def _record_after_a_cut(line: str, start: int) -> Iterator[Any]:
 def _skip_blank(line: str, position: int) -> int:
     match = _BLANK.match(line, position)
     return match.end() if match else position
+
+
+def _too_long(number: int) -> LimitExceeded:
+    return LimitExceeded(f"line {number} is longer than {MAX_LINE_LENGTH // 2**20} MiB")

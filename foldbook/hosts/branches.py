@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from foldbook.hosts.operations import CompactionHandle, Handle
+from foldbook.hosts.past import start_again
 from foldbook.hosts.story import Story
 
 
@@ -34,6 +35,8 @@ class Branches:
     def __init__(self, story: Story) -> None:
         self._story = story
         self.root = self.tip = Node(None)
+        if story.past:
+            self.grow().leave = start_again  # this node stands for all that is forgotten
 
     def grow(self, handles: list[Handle] | None = None) -> Node:
         """Adds a node at the tip, for messages that have just been said."""

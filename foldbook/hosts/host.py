@@ -1,6 +1,6 @@
 """What a host's module provides, and what it is given to read."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -18,8 +18,17 @@ class SourceFile(Protocol):
     @property
     def path(self) -> Path: ...
 
-    def records(self) -> Iterator[tuple[int, Json]]:
-        """The JSON objects that it has one to a line, with their lines. Others get a note."""
+    def records(self, start: int = 1) -> Iterator[tuple[int, Json]]:
+        """The JSON objects that it has one to a line, with their lines. Others get a note.
+
+        `start` is for `story.past.line`.
+        """
+
+    def records_at(self, lines: Iterable[int]) -> Iterator[tuple[int, Json]]:
+        """The records that `story.past.recalled` lists."""
+
+    def last_records(self) -> list[Json]:
+        """Those that can be had quickly from its end, which may be none."""
 
     def document(self) -> Any:
         """All of it as one JSON value."""

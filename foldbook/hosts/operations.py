@@ -94,6 +94,18 @@ class Count(NamedTuple):
     usage: Usage
 
 
+class Mark(NamedTuple):
+    """A later import can take the story up at the next request."""
+
+    line: int
+    memo: Json
+    recalled: list[int]
+
+
+class Unmark(NamedTuple):
+    """No mark so far can be used."""
+
+
 Operation = (
     At
     | Describe
@@ -106,4 +118,6 @@ Operation = (
     | Instruct
     | Send
     | Count
+    | Mark
+    | Unmark
 )

@@ -1,9 +1,9 @@
 """What all importers share: a session waiting to be told, and where to report on it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from foldbook.app.commands.foreign_summaries import hide_summary_copies
 from foldbook.app.progress import Progress, no_progress
@@ -16,9 +16,11 @@ from foldbook.domain.state import State
 from foldbook.domain.values import RetireCause
 from foldbook.formats import files, jsonl
 from foldbook.formats.dialects.base import Json
+from foldbook.hosts.past import start_again
 from foldbook.store.unit_of_work import UnitOfWork
 
 _LINES_BETWEEN_REPORTS = 4096
+_END_BYTES = 64 * 2**10
 
 
 class Source(NamedTuple):
@@ -34,6 +36,8 @@ class ImportLog:
         self._progress = progress
         self.report = report
         self.path = path
+        self.offsets: dict[int, int] = {}  # of the lines at which reading could begin
+        self.end = 0  # the file's size, once it has been read to its end
         self._seen: set[tuple[int | None, str]] = set()
 
     def skip(self, line: int | None, cause: str) -> None:
@@ -69,9 +73,9 @@ class ImportLog:
         except LedgerError as error:
             self.error(str(error), session_id)
 
-    def records(self) -> Iterator[tuple[int, Json]]:
+    def records(self, start: int = 1) -> Iterator[tuple[int, Json]]:
         with files.opened(self.path) as stream:
-            for line, value in jsonl.json_lines(stream, self.skip):
+            for line, value in self._values(stream, start):
                 if not line % _LINES_BETWEEN_REPORTS:
                     done = stream.tell()  # of a packed file, more than its size
                     self._progress("Reading", done, max(done, self.path.stat().st_size))
@@ -79,6 +83,38 @@ class ImportLog:
                     yield line, value
                 else:
                     self.skip(line, "it is not a JSON object")
+
+    def records_at(self, lines: Iterable[int]) -> Iterator[tuple[int, Json]]:
+        with files.opened(self.path) as stream:
+            for line in lines:
+                found, record = next(self._values(stream, line), (None, None))
+                if found != line or not isinstance(record, dict):
+                    start_again()
+                yield line, record
+
+    def last_records(self) -> list[Json]:
+        with files.opened(self.path) as stream:
+            if not self._is_plain(stream):
+                return []
+            if stream.seek(max(0, self.path.stat().st_size - _END_BYTES)):
+                stream.readline()
+            values = jsonl.located_values(stream, lambda *_: None)
+            return [value for *_, value in values if isinstance(value, dict)]
+
+    def _values(self, stream: IO[bytes], start: int) -> Iterator[tuple[int, Any]]:
+        if not self._is_plain(stream):
+            yield from jsonl.json_lines(stream, self.skip)
+            return
+        stream.seek(self.offsets[start] if start > 1 else 0)
+        for line, offset, value in jsonl.located_values(stream, self.skip, start):
+            if offset >= 0:
+                self.offsets[line] = offset
+            yield line, value
+        self.end = stream.tell()
+
+    def _is_plain(self, stream: IO[bytes]) -> bool:
+        """Whether it is neither packed nor in UTF-16, so that it can be read from any line."""
+        return stream.seekable() and jsonl.is_utf8(files.first_bytes(self.path, 4))
 
 
 def begin(work: UnitOfWork, source: str, visit: Callable[[Stamped], object] = id) -> State:

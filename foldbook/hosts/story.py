@@ -8,6 +8,7 @@ from foldbook.domain.sync.alignment import shared_prefix
 from foldbook.domain.values import RetireCause, Usage
 from foldbook.hosts import operations as ops
 from foldbook.hosts.operations import CompactionHandle, Handle, Json, Listed, Operation
+from foldbook.hosts.past import FORGOTTEN, Past, start_again
 
 _RECENT = 256
 
@@ -28,9 +29,10 @@ class _Compaction(NamedTuple):
 
 
 class Story:
-    """A story is always told from its start. The writer works out what is new."""
+    """It is told from its start, or from a mark. The writer works out what is new."""
 
-    def __init__(self, receive: Callable[[Operation], object]) -> None:
+    def __init__(self, receive: Callable[[Operation], object], past: Past | None = None) -> None:
+        self.past = Past() if past is None else past
         self.compaction: CompactionHandle | None = None  # the one that the model now sees
         self._receive = receive
         self._order: list[Handle] = []
@@ -38,10 +40,10 @@ class Story:
         self._by_key: dict[str, Handle] = {}
         self._compactions: dict[CompactionHandle, _Compaction] = {}
         self._sent_as: dict[Handle | ops.SummaryOf, list[Listed]] = {}
-        self._next: list[Listed] | None = []  # the next request, or None if it must be laid out
-        self._last: list[Listed] = []
+        self._last: list[Listed] = [FORGOTTEN] * self.past.sent
+        self._next: list[Listed] | None = self._last[:]  # the next request. None: lay it out.
         self._last_ahead: list[Listed] = []
-        self._unchanged = 0  # how much of the start of `_next` the last request had too
+        self._unchanged = self.past.sent  # how much of `_next` the last request began with
 
     def at(self, time: int | None, line: int | None = None) -> None:
         """Begins the next moment."""
@@ -142,6 +144,8 @@ class Story:
     def show_compaction(self, handle: CompactionHandle | None) -> None:
         """For a move to another branch, which has its own last compaction or none."""
         if handle != self.compaction:
+            if self.past and handle is None:
+                start_again()
             self.compaction, self._next = handle, None
             self._receive(ops.ShowCompaction(handle))
 
@@ -193,16 +197,44 @@ class Story:
         self._last_ahead, self._unchanged = first, len(self._next)
 
     def send_listed(
-        self, key: str | None, model: str | None, messages: Sequence[Json | Handle], *, exact: bool
+        self,
+        key: str | None,
+        model: str | None,
+        messages: Sequence[Json | Handle],
+        *,
+        exact: bool,
+        kept: int = 0,
     ) -> None:
-        """The host sends just these. `exact` says that it has recorded the request itself."""
+        """The host sends the first `kept` messages of the last request, and then just these.
+
+        `exact` says that it has recorded the request itself.
+        """
         listed = [ops.Extra(item) if isinstance(item, dict) else item for item in messages]
-        self._send(key, model, 0, list(listed), is_exact=exact)
+        self._send(key, model, kept, list(listed), is_exact=exact)
         self._unchanged = 0
 
     def count(self, usage: Usage) -> None:
         """What the provider counted for the last request. A later figure replaces an earlier."""
         self._receive(ops.Count(usage))
+
+    # Reading on from where an import stopped
+
+    def mark(self, line: int, memo: Json, recall: Iterable[int] = ()) -> None:
+        """Comes just before a `send`, and says that a new parser could begin at this line.
+
+        That parser finds `memo` and `recall` in `past`, and first of all makes the same `send`.
+        `memo` is stored, so it has no text: `recall` lists the lines of the records that have it.
+        """
+        self._receive(ops.Mark(line, memo, sorted(recall)))
+
+    def unmark(self) -> None:
+        """The marks so far have turned out to be of no use."""
+        self._receive(ops.Unmark())
+
+    def revisit(self) -> None:
+        """What follows bears on every message that the model sees, so none may be forgotten."""
+        if self.past and not self.compaction:
+            start_again()
 
     def _send(
         self, key: str | None, model: str | None, known: int, rest: list[Listed], *, is_exact: bool
@@ -223,11 +255,15 @@ class Story:
 
     def _laid_out(self) -> list[Listed]:
         shown: list[Handle | ops.SummaryOf] = list(self.visible())
-        if self.compaction:
+        if not self.compaction:
+            shown[:0] = [FORGOTTEN] * self.past.sent
+        else:
             kept, upto, after, has_summary = self._compactions[self.compaction]
             summary = ops.SummaryOf(self.compaction)
             if after in shown:
                 position = shown.index(after) + 1
+            elif self.past:  # it covers all that is forgotten
+                position = 0
             else:  # where the first message that it covers stood
                 live = filter(self._live.__contains__, self._order)
                 position = len(list(takewhile(kept.__contains__, live)))

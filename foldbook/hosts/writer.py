@@ -1,7 +1,7 @@
 """Applies a story's operations through the domain's rules, adding only what the ledger lacks.
 
-A story is always told from its start. While it names only messages that are already recorded, the
-writer just follows along. From the first new one, it writes.
+A story is told from its start, or from a bookmark. While it names only messages that are already
+recorded, the writer just follows along. From the first new one, it writes.
 
 A message may also be new and yet lie in the ledger's past: an earlier release left it out, or this
 is another copy of the file. Such a *stray* is shown in requests. It joins the conversation only
@@ -9,15 +9,14 @@ if the story turns out to part from the ledger's there, or if a person typed one
 """
 
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple, assert_never
 
-from foldbook.domain import events, imports
+from foldbook.domain import imports
 from foldbook.domain.blocks import build
 from foldbook.domain.errors import InvalidInput, LimitExceeded
-from foldbook.domain.events import Stamped
-from foldbook.domain.ids import NO_PLACE, NO_REF, NO_VERSION, Digest, Number, Place, Version
+from foldbook.domain.ids import NO_PLACE, NO_REF, Digest, Number, Place, Version
 from foldbook.domain.messages import Placement
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
@@ -27,7 +26,6 @@ from foldbook.domain.values import (
     TYPED,
     Block,
     Message,
-    RetireCause,
     SentBody,
     SentItem,
     owner_of,
@@ -41,10 +39,10 @@ from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts import operations as ops
 from foldbook.hosts.erased_texts import ErasedTexts
 from foldbook.hosts.host import Host
+from foldbook.hosts.marks import Position, Start, block_named
 from foldbook.hosts.operations import CompactionHandle, Handle
-from foldbook.hosts.request_writer import RequestWriter
-from foldbook.hosts.sources import ImportLog, begin, move
-from foldbook.hosts.token_sum import TokenSum
+from foldbook.hosts.request_writer import Keep, RequestWriter
+from foldbook.hosts.sources import ImportLog, move
 from foldbook.store.unit_of_work import UnitOfWork
 
 
@@ -62,44 +60,50 @@ class _Stray(NamedTuple):
 
 class Writer:
     def __init__(
-        self, work: UnitOfWork, notes: ImportLog, host: Host, counter: TokenCounter | None
+        self,
+        work: UnitOfWork,
+        notes: ImportLog,
+        host: Host,
+        counter: TokenCounter | None,
+        start: Start,
     ) -> None:
+        told, position = start.told, start.position
+        self.requests = RequestWriter(work, told, start.past.names, position, self._sent_item)
+        self.can_be_taken_up = True  # whether a later import can go on from a position
         self._work = work
         self._notes = notes
         self._counter = counter
         self._dialect = dialects.named(host.dialect)
-        self._requests = RequestWriter(work, self._sent_item)
+        self._names = start.past.names
         self._writing = False
 
         # The story so far
         self._line: int | None = None
-        self._latest = 0
+        self._time, self._latest = position.time, position.latest
         self._title: str | None = None
         self._system: str | None = None
         self._profile: dict[str, object] = {"source": host.name, "dialect": host.dialect}
-        self._live: Runs = ()
-        self._seen: Runs = ()
-        self._compaction: Block | None = None
+        self._live, self._seen = position.live, position.seen
+        self._compaction = block_named(work.session, position.compaction)
         self._compactions: dict[CompactionHandle | None, Block] = {}
         self._place_of: dict[Handle, Place] = {}
         self._strays: dict[Handle, _Stray] = {}
         self._absent: set[Handle] = set()  # strays that have been dropped or compacted
-        self._twins: Counter[str] = Counter()
-        self._cause: RetireCause = "rewound"
+        self._cause = self._last_cause = position.cause
         self._changed: dict[Place, _Change] = {}
+        self._reached = position.reached  # the version that following along has come to
 
-        # What the ledger has been told
-        self._places: dict[str | None, Place] = {}
-        self._versions: dict[Place, Version] = {}
-        self._tokens = TokenSum()
+        # What the ledger has been told, and how far that went before this import
+        self._told = told
+        self._told_at, self._told_last = told.at, told.last_place
+        self._last_number = work.session.last_number
+        self._timed = work.session.version  # the events up to this one count in `told.at`
         self._erased = ErasedTexts(work.opened, self._dialect)
-        self._told_at = 0
-        self._reached = NO_VERSION  # the version that following along has come to
-        told = begin(work, host.name, self._note)
-        self._told_last = max(self._versions, default=NO_PLACE)
-        self._told_live = told.live
-        self._told = next((b for b in told.blocks.values() if b.is_from_a_source), None)
-        self._blocks = {r.block.host_id: r.block for r in work.session.index.blocks()}
+        work.at = position.time or work.at
+
+    @cached_property
+    def _blocks(self) -> dict[str | None, Block]:
+        return {r.block.host_id: r.block for r in self._work.session.index.blocks()}
 
     def apply(self, operation: ops.Operation) -> None:  # noqa: C901  # one case for each
         match operation:
@@ -110,13 +114,13 @@ class Writer:
             case ops.Send():
                 self._send(operation)
             case ops.Count():
-                self._requests.count(operation.usage)
+                self.requests.count(operation.usage)
             case ops.Rewrite():
                 self._rewrite(*operation)
             case ops.Drop():
                 self._absent.update(self._strays.keys() & operation.handles)
                 self._live = runs.difference(self._live, self._runs_of(operation.handles))
-                self._cause = operation.cause
+                self._cause = self._last_cause = operation.cause
             case ops.BringBack():
                 self._absent.difference_update(operation.handles)
                 self._live = runs.union(self._live, self._runs_of(operation.handles))
@@ -127,29 +131,60 @@ class Writer:
             case ops.Describe():
                 self._describe(dict(operation.settings))
             case ops.Instruct():
-                self._requests.instruct(operation)
+                self.requests.instruct(operation)
                 self._system = (
                     operation.system if isinstance(operation.system, str) else self._system
                 )
+            case ops.Mark() | ops.Unmark():
+                pass  # they are for the bookmark
             case _:
                 assert_never(operation)
 
     def finish(self) -> str | None:
         """May give a note for the report."""
-        self._requests.flush()
+        self.requests.flush()
         if not self._writing and self._is_older_copy():
             self._keep_typed_words()
+            self.can_be_taken_up = False
             return "the ledger already has a later state of this session"
         self._write()
         work = self._work
         work.run(configure(work.session, title=work.keep_text(self._title), **self._profile))
+        work.finish()
+        self._note_time()
         return None
+
+    def position(self, send: ops.Send) -> Position | None:
+        """Where the story stands after that request. None if the ledger is yet to follow."""
+        if self._changed:
+            return None
+        shown, last = self._shown(), self._work.session.last_number
+        return Position(
+            self._time,
+            self._latest,
+            self._live,
+            runs.union(self._seen, runs.span(self._last_number + 1, last)),
+            shown,
+            self._told.tokens.total(shown),
+            self._compaction.id if self._compaction else None,
+            self._last_cause,
+            self._reached,
+            self.requests.number - 1,
+            send.kept + len(send.added),
+            self.requests.instructions,
+        )
+
+    def _note_time(self) -> None:
+        if self._timed != self._work.session.version:
+            self._timed = self._work.session.version
+            self._told.at = max(self._told.at, self._work.at)
 
     def _begin_moment(self, time: int | None, line: int | None) -> None:
         if self._writing:
             self._write()
         self._work.spill()
-        self._work.at, self._line = time or self._work.at, line
+        self._note_time()
+        self._work.at, self._time, self._line = time or self._work.at, time or self._time, line
         self._latest = max(self._latest, time or 0)
 
     def _describe(self, settings: dict[str, object]) -> None:
@@ -164,16 +199,17 @@ class Writer:
             return
         before = self._place_of.get(say.before, NO_PLACE) if say.before else NO_PLACE
         key = self._key_for(say, parsed, before)
-        if place := self._places.get(key):
+        if place := self._told.places.get(key):
             if say.handle in self._place_of:
-                self._requests.forget(say.handle)
+                self.requests.forget(say.handle)
             self._place_of[say.handle] = place
             self._seen = runs.union(self._seen, ((place, place),))
             self._live = runs.union(self._live, ((place, place),))
-            self._reached = max(self._reached, self._versions[place])
+            self._reached = max(self._reached, self._told.versions[place])
             self._erased.note(place, say.message)
             self._change(place, parsed, has_grown=True)
         elif self._is_in_the_past():
+            self.can_be_taken_up = False
             self._strays[say.handle] = _Stray(parsed, key, self._work.at, say.is_prompt)
         else:
             # The title is the first prompt itself. A shortened copy would escape a redaction.
@@ -182,12 +218,15 @@ class Writer:
             self._record(say.handle, parsed, key, before)
 
     def _key_for(self, say: ops.Say, parsed: ParsedMessage, before: Place) -> str:
-        if not (key := say.key and name(say.key)):
-            self._twins[words := parsed.facts.fingerprint] += 1
-            key = f"{words}-{self._twins[words]}"
+        if key := say.key and name(say.key):
+            self._names.claim(key)
+        else:
+            words = parsed.facts.fingerprint
+            key = f"{words}-{self._names.occurrence(words)}"
         # Another file of the same session can have it elsewhere, and a place cannot move.
-        while (place := self._places.get(key)) and not before and self._is_behind(place):
+        while (place := self._told.places.get(key)) and not before and self._is_behind(place):
             key += "+"
+            self._names.claim(key)
         return key
 
     def _record(self, handle: Handle, parsed: ParsedMessage, key: str, before: Place) -> None:
@@ -200,14 +239,14 @@ class Writer:
             before = following[0][0] if following else NO_PLACE
         facts = work.keep_message(parsed, self._counter)._replace(host_id=key)
         (recorded,) = work.run(imports.add(work.session, [Placement(facts, before)]))
-        place = self._places[key] = self._place_of[handle] = recorded.place
-        self._versions[place] = work.session.version
-        self._tokens.note(recorded)
+        place = self._place_of[handle] = recorded.place
+        self._reached = work.session.version
+        self._told.note_message(recorded, self._reached)
         self._live = runs.union(self._live, ((place, place),))
-        self._told_live = runs.union(self._told_live, ((place, place),))
+        self._told.live = runs.union(self._told.live, ((place, place),))
 
     def _rewrite(self, handle: Handle, message: Json | None) -> None:
-        self._requests.forget(handle)
+        self.requests.forget(handle)
         session, place = self._work.session, self._place_of.get(handle)
         if place and message is None:
             self._changed.pop(place, None)
@@ -232,7 +271,7 @@ class Writer:
             if parsed:
                 work.keep_message(parsed)
             first = work.session.order.arrange(covers)[0][0] if covers else NO_PLACE
-            self._told = self._blocks[key] = build.imported(
+            self._told.compaction = self._blocks[key] = build.imported(
                 work.session,
                 covers,
                 host_id=key,
@@ -241,38 +280,40 @@ class Writer:
                 anchor=self._place_of.get(compact.after, first) if compact.after else first,
                 children=tuple(block.id for block in imports.active_blocks(work.session)),
             )
-            work.run(imports.commit(work.session, self._told))
+            work.run(imports.commit(work.session, self._blocks[key]))
         self._compaction = self._compactions[compact.handle] = self._blocks[key]
 
     def _send(self, send: ops.Send) -> None:
-        if not self._requests.begin(send):
+        if not self.requests.begin(send):
             return
         if not self._is_in_the_past():
             self._write()
         version = self._work.session.version if self._writing else max(self._reached, Version(1))
-        compaction = self._compaction
-        shown = runs.difference(self._live, compaction.covers) if compaction else self._live
-        estimate = self._tokens.total(shown) + (compaction.tokens if compaction else 0)
-        self._requests.hold(send, version, estimate)
+        summary = self._compaction.tokens if self._compaction else 0
+        self.requests.hold(send, version, self._told.tokens.total(self._shown()) + summary)
 
-    def _sent_item(self, listed: ops.Listed) -> SentItem | None:
+    def _shown(self) -> Runs:
+        compaction = self._compaction
+        return runs.difference(self._live, compaction.covers) if compaction else self._live
+
+    def _sent_item(self, listed: ops.Listed, keep: Keep) -> SentItem | None:
         """None for a message that could not be read."""
         if isinstance(listed, ops.SummaryOf):
             block = self._compactions[listed.compaction]
             return block.id if block.summary else None
         if isinstance(listed, ops.Extra):
-            return self._sent_body(self._read(listed.message), listed.instead_of)
+            return self._sent_body(self._read(listed.message), listed.instead_of, keep)
         if stray := self._strays.get(listed):
-            sent = self._sent_body(stray.parsed, None)
+            sent = self._sent_body(stray.parsed, None, keep)
             return sent._replace(instead_of=TYPED) if sent and stray.is_prompt else sent
         if not (place := self._place_of.get(listed)):
             return None
         if change := self._changed.get(place):
-            return self._sent_body(change.parsed, listed) or Number(place)
+            return self._sent_body(change.parsed, listed, keep) or Number(place)
         return self._work.session.current_message_at.get(place, Number(place))
 
     def _sent_body(
-        self, parsed: ParsedMessage | None, original: Handle | ops.SummaryOf | None
+        self, parsed: ParsedMessage | None, original: Handle | ops.SummaryOf | None, keep: Keep
     ) -> SentBody | None:
         if parsed is None:
             return None
@@ -282,8 +323,8 @@ class Writer:
         elif original and (place := self._place_of.get(original)):
             owner = owner_of(session.message_at(place))
         if clean := self._erased.cleaned(parsed.body, place):
-            return SentBody(self._work.keep(clean), owner)
-        return SentBody(self._work.keep(parsed.body, parsed.facts.fingerprint), owner)
+            return SentBody(keep(clean, None), owner)
+        return SentBody(keep(parsed.body, parsed.facts.fingerprint), owner)
 
     def _runs_of(self, handles: Iterable[Handle]) -> Runs:
         return runs.of(filter(None, map(self._place_of.get, handles)))
@@ -322,19 +363,13 @@ class Writer:
             not parsed or len(parsed.body.raw) < len(body.raw)
             for parsed, body in zip(grown.values(), stored, strict=True)
         )
-        unseen = runs.difference(self._told_live, self._seen)
-        differs = self._changed or self._live != self._told_live or self._told != self._compaction
+        unseen = runs.difference(self._told.live, self._seen)
+        differs = (
+            self._changed
+            or self._live != self._told.live
+            or self._told.compaction != self._compaction
+        )
         return bool(unseen or (differs and self._latest < self._told_at + shrunk))
-
-    def _note(self, stamped: Stamped) -> None:
-        self._told_at = max(self._told_at, stamped.at)
-        if isinstance(stamped.event, events.RequestSent):
-            self._requests.note(stamped.event)
-        elif isinstance(stamped.event, events.MessagesRecorded):
-            for message in stamped.event.messages:
-                self._places.setdefault(message.host_id, message.place)
-                self._versions.setdefault(message.place, stamped.version)
-                self._tokens.note(message)
 
     def _is_behind(self, place: Place) -> bool:
         order = self._work.session.order
@@ -366,17 +401,18 @@ class Writer:
             self._start_writing(title)
         if title:
             work.run(configure(work.session, title=title))
-        self._requests.write_if_counted()
-        if self._live != self._told_live:
-            gone = runs.difference(self._told_live, self._live)
-            move(work, gone, runs.difference(self._live, self._told_live), self._cause)
-            self._told_live, self._cause = self._live, "rewound"
+        self.requests.write_if_counted()
+        if self._live != self._told.live:
+            gone = runs.difference(self._told.live, self._live)
+            move(work, gone, runs.difference(self._live, self._told.live), self._cause)
+            self._told.live, self._cause = self._live, "rewound"
         if self._changed:
             self._write_replacements()
             self._changed = {}
-        if (self._told and self._told.id) != (self._compaction and self._compaction.id):
+        told = self._told.compaction
+        if (told and told.id) != (self._compaction and self._compaction.id):
             work.run(imports.show_only(work.session, self._compaction))
-            self._told = self._compaction
+            self._told.compaction = self._compaction
 
     def _start_writing(self, title: Digest | None) -> None:
         work = self._work
@@ -384,7 +420,7 @@ class Writer:
             title, system = title or work.keep_text(self._title), work.keep_text(self._system)
             work.run(configure(work.session, title=title, system=system, **self._profile))
         present = sorted(self._strays.keys() - self._absent)
-        has_parted = bool(runs.difference(self._told_live, self._seen))
+        has_parted = bool(runs.difference(self._told.live, self._seen))
         if has_parted or any(self._strays[handle].is_prompt for handle in present):
             self._record_strays(present)
 
@@ -416,4 +452,4 @@ class Writer:
                 placements.append(Placement(facts, replaces=place, ref=ref))
         work.run(imports.add(session, placements))
         for place in self._changed:
-            self._tokens.note(session.message_at(place))
+            self._told.tokens.note(session.message_at(place))

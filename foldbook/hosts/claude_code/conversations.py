@@ -8,6 +8,7 @@ from functools import partial
 from foldbook.formats.dialects.base import Json, object_at
 from foldbook.hosts.claude_code.parser import Parser
 from foldbook.hosts.host import SourceFile, Transcript, identifier
+from foldbook.hosts.past import start_again
 from foldbook.hosts.story import Story
 
 Records = Iterable[tuple[int, Json]]
@@ -35,16 +36,32 @@ def transcripts(file: SourceFile) -> Iterator[Transcript]:
     if first.get("isSidechain") and (first.get("agentId") or file.path.name.startswith("agent-")):
         agent = identifier(first.get("agentId")) or file.path.stem.removeprefix("agent-")
         yield Transcript(
-            _agent_id(agent, owner), lambda story: _tell(file, file.records(), owner, story)
+            _agent_id(agent, owner),
+            lambda story: _tell(file, file.records(story.past.line), owner, story),
         )
         return
     session_id = _session_id(file, owner)
     inline: dict[str, list[tuple[int, Json]]] = defaultdict(list)
-    yield Transcript(
-        session_id, lambda story: _tell(file, _main_chain(file.records(), inline), None, story)
-    )
+    yield Transcript(session_id, partial(_tell_main_chain, file, inline))
     for agent, records in inline.items():
-        yield Transcript(_agent_id(agent, session_id), partial(_tell, file, records, session_id))
+        yield Transcript(
+            _agent_id(agent, session_id), partial(_tell_aside, file, records, session_id)
+        )
+
+
+def _tell_main_chain(
+    file: SourceFile, inline: dict[str, list[tuple[int, Json]]], story: Story
+) -> None:
+    _tell(file, _main_chain(file.records(story.past.line), inline), None, story)
+    if inline:  # only a pass over the whole file finds all of their records
+        story.unmark()
+        if story.past:
+            start_again()
+
+
+def _tell_aside(file: SourceFile, records: Records, parent: str, story: Story) -> None:
+    _tell(file, records, parent, story)
+    story.unmark()
 
 
 def _tell(file: SourceFile, records: Records, parent: str | None, story: Story) -> None:
@@ -65,11 +82,13 @@ def _session_id(file: SourceFile, first: str) -> str:
     stem = file.path.name.partition(".")[0]
     if stem == first or _UUID.fullmatch(stem):
         return stem
-    last = first
-    for _, record in file.records():
+    return _last_id(file.last_records()) or _last_id(r for _, r in file.records()) or first
+
+
+def _last_id(records: Iterable[Json]) -> str | None:
+    last = None
+    for record in records:
         last = identifier(record.get("sessionId")) or last
-        if last == stem:
-            break
     return last
 
 

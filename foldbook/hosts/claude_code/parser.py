@@ -14,6 +14,7 @@ from foldbook.hosts.operations import Handle
 from foldbook.hosts.story import Story
 
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}  # best first
+_MOST_WAITING = 64
 _ROWS = ("user", "assistant", "system", "attachment", "progress")
 _BOOKKEEPING = (
     *("agent-color", "agent-name", "agent-setting", "api-request-route", "atis-latch"),
@@ -27,21 +28,26 @@ class Parser:
     def __init__(self, story: Story, file: SourceFile) -> None:
         self._story = story
         self._file = file
-        self._recorded = recorded.Recorded(file)
+        self._recorded = recorded.Recorded(file, story.past)
         self._requests = Requests(story, self._recorded)
         self._tree = Tree(story, self._requests, self._recorded)
         self._replies = Replies(story, file, self._requests, self._tree)
         self._queue = Queue()
-        self._titles: dict[str, str] = {}
-        self._project: str | None = None
-        self._line = 0
+        self._titles: dict[str, tuple[int, str]] = {}  # each with its line
+        self._has_project = bool(story.past.memo.get("has_project"))
+        self._names = story.past.names
+        self._line = self._furthest_line = 0
+        for line, record in file.records_at(story.past.recalled) if story.past else ():
+            self._recall(line, record)
 
     def take(self, line: int, record: Json) -> None:
-        self._line = line
+        if line < self._furthest_line:  # a row was written ahead of its parent
+            self._story.unmark()
+        self._line, self._furthest_line = line, max(line, self._furthest_line)
         kind = identifier(record.get("type"))
         if kind in _TITLES:
             if isinstance(title := record.get(_TITLES[kind]), str):
-                self._titles[kind] = title
+                self._titles[kind] = line, title
         elif kind in recorded.RECORD_TYPES:
             self._recorded.take(line, record)
         elif kind == "queue-operation":
@@ -56,23 +62,40 @@ class Parser:
 
     def finish(self) -> None:
         self._replies.close()
-        titles = (self._titles[kind] for kind in _TITLES if kind in self._titles)
+        titles = (self._titles[kind][1] for kind in _TITLES if kind in self._titles)
         self._story.describe(title=next(titles, None))
         # Its row may yet be written, and the prompt would then be recorded twice.
         for queued in self._queue.waiting:
             if queued.is_prompt:
                 self._file.skip(queued.line, "its prompt was queued, and no message has it yet")
 
+    def _recall(self, line: int, record: Json) -> None:
+        """Takes a record from before the bookmark, which `_mark` has asked for."""
+        if record.get("type") != "attachment":
+            self.take(line, record)
+        elif attachment := Row.model_validate(record).attachment:
+            self._requests.note(attachment, line)
+
+    def _mark(self, memo: Json, recall: list[int]) -> None:
+        waiting = self._queue.waiting
+        if self._line < self._furthest_line or self._tree.boundary or len(waiting) > _MOST_WAITING:
+            return
+        recall += [line for line, _ in self._titles.values()]
+        recall += [queued.line for queued in waiting]
+        self._story.mark(self._line, memo | {"has_project": self._has_project}, recall)
+
     def _take_row(self, row: Row) -> None:
-        if row.cwd and not self._project:
-            self._project = row.cwd
+        if row.cwd and not self._has_project:
+            self._has_project = True
             self._story.describe(project=row.cwd)
         if not row.uuid:
             if row.type in ("user", "assistant"):
                 self._file.skip(self._line, "its message has no uuid")
         elif row.uuid not in self._tree.nodes:
+            self._names.check(row.uuid)
             parent = self._tree.parent(row.parent_uuid)
             self._tree.nodes[row.uuid] = self._place(row, row.uuid, parent)
+            self._names.note(row.uuid)
 
     def _place(self, row: Row, uuid: str, parent: Node) -> Node:
         """Tells what a row holds, and gives the node that its children attach to."""
@@ -112,7 +135,7 @@ class Parser:
         if attachment.type == "thinking_stripped":
             self._replies.close()  # it applies to all that has been said
         if not row.rendered:
-            self._requests.note(attachment)
+            self._requests.note(attachment, self._line)
             return parent
         if self._tree.boundary and self._tree.boundary.node is parent:
             self._tree.boundary.attachments.append((uuid, wording.attached(row)))
@@ -121,8 +144,9 @@ class Parser:
 
     def _user(self, row: Row, content: object, parent: Node) -> Node:
         callers = self._replies.callers
-        held = wording.talk(content, row)
-        if calls := [call for call in wording.answered_calls(content) if call in callers]:
+        held, answered = wording.talk(content, row), wording.answered_calls(content)
+        self._replies.check_calls([*answered, row.source_call] if row.source_call else answered)
+        if calls := [call for call in answered if call in callers]:
             held.kind, held.is_prompt = "result", False
             return self._follow(callers[calls[0]], row, held, parent)
         if row.source_call and row.source_call in callers:
@@ -141,11 +165,13 @@ class Parser:
             self._replies.close()
             node = self._replies.nodes.get(reply_id)
             key = uuid if node else reply_id
+            self._names.check(reply_id)
             if not node or not self._tree.is_live(node):
                 self._begin(row, parent)
                 if message.model != SYNTHETIC:
                     self._say_queued()
-                    self._requests.send(key, message.model, row.request_ref)
+                    mark = None if node else self._mark
+                    self._requests.send(key, message.model, row.request_ref, mark)
                 node = self._replies.nodes[reply_id] = self._tree.branches.grow()
             reply = OpenReply(reply_id, key, node, row.timestamp, self._line, message.model)
         self._replies.add_piece(reply, message)
@@ -183,6 +209,7 @@ class Parser:
 
     def _note_refused_media(self, row: Row) -> None:
         if row.refused_tool_use_ids:
+            self._replies.check_calls(row.refused_tool_use_ids)
             self._replies.close()
         for call in row.refused_tool_use_ids or ():
             if handle := self._replies.results.get(call):
@@ -193,6 +220,7 @@ class Parser:
         self._story.at(row.timestamp, self._line)
         requests, results = self._requests, self._replies.results
         calls = row.microcompact_metadata and row.microcompact_metadata.compacted_tool_ids
+        self._replies.check_calls(calls or ())
         cleared = {call: results[call] for call in calls or () if call in results}
         earlier: dict[Handle, Json] = {h: requests.held[h].message for h in cleared.values()}
 

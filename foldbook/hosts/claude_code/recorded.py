@@ -6,21 +6,31 @@ A message that the rows already spell out is not written again, so those are has
 import hashlib
 import json
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from foldbook.formats.dialects.base import Json
 from foldbook.hosts.claude_code.rows import ApiRequest, Blob, Shape, ShapeRecord
 from foldbook.hosts.claude_code.wording import Held, blocks_of, in_reminder, user_message
 from foldbook.hosts.host import SourceFile
+from foldbook.hosts.past import Past, start_again
 from foldbook.hosts.records import checked
 
 RECORD_TYPES = ("api-request", "api-request-blob", "api-request-shape")
+_SHAPES_RECALLED = 2
+_BLOBS_RECALLED = 16
 
 
 class Found(NamedTuple):
     message: Json
     held: Held | None  # the message of the conversation that it is equal to
+
+
+class Listing(NamedTuple):
+    """The messages of a request. None stands for one that lies before the bookmark."""
+
+    found: list[Found | None]
+    kept: int  # how many of the first are those of the last listing
 
 
 class _Request(NamedTuple):
@@ -29,65 +39,125 @@ class _Request(NamedTuple):
 
 
 class Recorded:
-    def __init__(self, file: SourceFile) -> None:
+    def __init__(self, file: SourceFile, past: Past) -> None:
         self._file = file
+        self._past = past
         self._requests: dict[str | None, _Request] = {}
         self._shapes: dict[str | None, Shape] = {}
-        self._found: dict[str, Found] = {}
+        self._found: dict[str, Found] = {}  # the latest message with each hash
+        self._fresh: set[str] = set()  # the hashes that have been found since the last listing
         self._unhashed: list[Held] = []
-        self._last: tuple[_Request | None, list[str]] = (None, [])
+        self._last: _Request | None = None
+        self._last_hashes: list[str] = []
+        self._last_found: list[Found | None] = []  # empty if one was missing
+        # For a bookmark: the lines of the records that were last used, by their hashes
+        self._shape_lines: dict[str | None, int] = {}
+        self._blob_lines: dict[str | None, int] = {}
+        self._request_lines: dict[str | None, int] = {}
 
     @property
     def has_requests(self) -> bool:
         return bool(self._requests)
 
+    def has(self, request_id: str | None) -> bool:
+        if request_id and request_id not in self._requests:
+            self._past.names.check(request_id)
+        return request_id in self._requests
+
     def take(self, line: int, record: Json) -> None:
         if record["type"] == "api-request-blob":
-            if blob := checked(Blob, record, self._file, line):
-                self._found.setdefault(blob.hash, Found(blob.message, None))
+            if (blob := checked(Blob, record, self._file, line)) and blob.hash not in self._fresh:
+                self._found[blob.hash] = Found(blob.message, None)
+                self._fresh.add(blob.hash)
+                _use(self._blob_lines, blob.hash, line)
         elif record["type"] == "api-request-shape":
             if shape := checked(ShapeRecord, record, self._file, line):
                 self._shapes[shape.shape_hash] = shape.shape
+                self._past.names.note(shape.shape_hash)
+                _use(self._shape_lines, shape.shape_hash, line)
         elif request := checked(ApiRequest, record, self._file, line):
-            self._requests[request.id] = _Request(request, self._requests.get(request.base))
+            self._take_request(line, request)
+
+    def _take_request(self, line: int, record: ApiRequest) -> None:
+        request = self._requests[record.id] = _Request(record, self._requests.get(record.base))
+        self._request_lines[record.id] = line
+        self._past.names.note(record.id)
+        if line < self._past.line:  # the marked request
+            self._last, self._last_hashes = request, [""] * self._past.sent
+            self._last_found = [None] * self._past.sent
+
+    def lines(self) -> list[int]:
+        """What a parser that begins at the last listing's reply has to read again."""
+        if not self._last:
+            return []
+        shapes = list(self._shape_lines.values())[-_SHAPES_RECALLED:]
+        blobs = islice(reversed(self._blob_lines.values()), _BLOBS_RECALLED)
+        return [self._request_lines[self._last.record.id], *shapes, *blobs]
 
     def offer(self, held: Held) -> None:
         """A message that a request may name. It is hashed only if the file has such requests."""
         self._unhashed.append(held)
 
     def shape(self, request_id: str | None) -> Shape | None:
-        request = self._requests.get(request_id)
-        return self._shapes.get(request.record.shape_hash) if request else None
+        digest = self._requests[request_id].record.shape_hash if self.has(request_id) else None
+        if digest in self._shapes:
+            _use(self._shape_lines, digest, self._shape_lines[digest])
+        else:
+            self._past.names.check(digest)
+        return self._shapes.get(digest)
 
-    def messages(self, request_id: str | None) -> list[Found] | None:
+    def listing(self, request_id: str | None) -> Listing | None:
         """None unless the file has that request, and all of its messages."""
-        request = self._requests.get(request_id)
-        hashes = self._hashes(request) if request else None
-        if hashes is None:
+        if not self.has(request_id):
             return None
-        self._last = request, hashes
-        for found in _candidates(self._unhashed):
-            digest = _hash(found.message)
-            if found.held or digest not in self._found:
-                self._found[digest] = found
-        self._unhashed = []
-        try:
-            return [self._found[digest] for digest in hashes]
-        except KeyError:
-            return None
+        kept = self._follow(self._requests[request_id])
+        listing = None if kept is None else self._looked_up(min(kept, len(self._last_found)))
+        if listing is None and self._past:
+            start_again()
+        return listing
 
-    def _hashes(self, request: _Request) -> list[str] | None:
+    def _follow(self, request: _Request) -> int | None:
+        """Makes it the last request, and gives how many hashes it keeps of the one that was."""
         steps: list[ApiRequest] = []
         step: _Request | None = request
-        while step and step is not self._last[0]:
+        while step and step is not self._last:
             steps.append(step.record)
             step = step.base if step.record.keep else None
-        hashes = list(self._last[1]) if step else []
+        hashes = self._last_hashes[:] if step else []
+        kept = len(hashes)
         for record in reversed(steps):
             if record.keep > len(hashes):
                 return None
             hashes[record.keep :] = record.tail
-        return hashes
+            kept = min(kept, record.keep)
+        self._last, self._last_hashes = request, hashes
+        return kept
+
+    def _looked_up(self, kept: int) -> Listing | None:
+        self._hash_offered()
+        rest = self._last_hashes[kept:]
+        if not self._last_hashes or any(digest not in self._found for digest in rest):
+            self._last_found = []
+            return None
+        for digest in filter(self._blob_lines.__contains__, rest):
+            _use(self._blob_lines, digest, self._blob_lines[digest])
+        self._last_found[kept:] = [self._found[digest] for digest in rest]
+        return Listing(self._last_found, kept)
+
+    def _hash_offered(self) -> None:
+        for found in _candidates(self._unhashed):
+            digest = _hash(found.message)
+            if found.held or digest not in self._fresh:
+                self._found[digest] = found
+                self._fresh.add(digest)
+                self._blob_lines.pop(digest, None)
+        self._unhashed, self._fresh = [], set()
+
+
+def _use(lines: dict[str | None, int], digest: str | None, line: int) -> None:
+    """Moves it to the end."""
+    lines.pop(digest, None)
+    lines[digest] = line
 
 
 def _candidates(offered: list[Held]) -> Iterator[Found]:

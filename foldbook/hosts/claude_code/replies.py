@@ -1,5 +1,6 @@
 """Puts together each reply, which is written a block to a row, and what its calls led to."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -66,8 +67,16 @@ class Replies:
         reply.usage = (message.usage and message.usage.usage()) or reply.usage
         for block in objects_in(blocks):
             if block.get("type") == "tool_use":
-                self.callers[identifier(block.get("id"))] = reply.node
+                call = identifier(block.get("id"))
+                self.callers[call] = reply.node
                 self.with_calls.add(reply.node)
+                self._story.past.names.note(f"call {call}")
+
+    def check_calls(self, calls: Iterable[str | None]) -> None:
+        """Starts again if one of these was made before the bookmark."""
+        for call in calls:
+            if call not in self.callers:
+                self._story.past.names.check(f"call {call}")
 
     def follow(self, node: Node, follower: Follower) -> None:
         """Parallel calls fork the tree. A follower belongs to its reply, wherever it is linked."""

@@ -1,17 +1,21 @@
 """Tells what each request held: as the host recorded it, or else by the host's rules."""
 
+from collections.abc import Callable
 from itertools import groupby
 
 from foldbook.formats.dialects.base import Json
 from foldbook.hosts.claude_code import wording
-from foldbook.hosts.claude_code.recorded import Found, Recorded
+from foldbook.hosts.claude_code.recorded import Found, Listing, Recorded
 from foldbook.hosts.claude_code.rows import Attachment, Shape
 from foldbook.hosts.claude_code.wording import Held
 from foldbook.hosts.operations import Handle
+from foldbook.hosts.past import start_again
 from foldbook.hosts.story import Story
 
 _ORDER_IN_A_TURN = ("result", "context", "talk", "system")
 _AT_HAND = 4096  # messages
+
+Mark = Callable[[Json, list[int]], None]  # is given a memo, and the lines to recall
 
 
 def in_order_sent(turn: list[Held]) -> list[Held]:
@@ -28,10 +32,14 @@ class Requests:
         self._recorded = recorded
         self._new: list[Handle] | None = []  # since the last request. None: look at everything.
         self._sent_as: dict[Handle, list[Json]] = {}
-        self._model: str | None = None
+        self._model: str | None = story.past.memo.get("model")
+        self._was_listed = bool(story.past.memo.get("is_listed"))  # the last request
+        self._is_past_listed = self._was_listed
+        self._is_listing_stale = False  # whether a message has changed since that request
         self._thinking_from = 0  # replies up to this handle have lost their thinking
         self._prefix: str | None = None
         self._snapshot = Shape()
+        self._snapshot_lines: dict[str, int] = {}  # where each of its pieces is from
         self._told_shape = Shape()
 
     def say(
@@ -61,6 +69,7 @@ class Requests:
     def rewrite(self, handle: Handle, message: Json) -> None:
         held = self.held[handle]
         held.stored = message
+        self._is_listing_stale = True
         self._story.rewrite(handle, message)
         self._recorded.offer(held)
         if handle in self._sent_as:
@@ -76,9 +85,10 @@ class Requests:
         held.worded = [wording.without_media(message, call) for message in held.as_sent()]
         self.review()
 
-    def note(self, attachment: Attachment) -> None:
+    def note(self, attachment: Attachment, line: int) -> None:
         """Takes in an attachment that changes later requests, and is not itself sent."""
         if attachment.type == "thinking_stripped" and attachment.scope == "all":
+            self._story.revisit()
             self._thinking_from = next(reversed(self.held), 0)
             self.review()
         elif attachment.type == "prompt_snapshot" and attachment.system_prompt:
@@ -87,18 +97,40 @@ class Requests:
             system = [{"type": "text", "text": text} for text in texts if text]
             tools = [tool.definition for tool in attachment.tools or ()]
             self._snapshot = Shape(system=system, tools=tools or self._snapshot.tools)
+            pieces = {"system": system, "prefix": attachment.cli_prefix, "tools": tools}
+            self._snapshot_lines |= {piece: line for piece, value in pieces.items() if value}
 
-    def send(self, key: str, model: str | None, request_id: str | None) -> None:
+    def send(self, key: str, model: str | None, request_id: str | None, mark: Mark | None) -> None:
         shape = self._recorded.shape(request_id) or self._snapshot
         if shape is not self._told_shape and shape != self._told_shape:
             self._story.instruct(system=shape.system, tools=shape.tools)
         self._told_shape = shape
-        if listed := self._recorded.messages(request_id):
-            self._story.send_listed(key, model, list(map(self._shortest, listed)), exact=True)
-            self.review()
-        else:
+        if self._story.past and not self._is_past_listed and self._recorded.has(request_id):
+            start_again()  # it names messages that are forgotten
+        listing = self._recorded.listing(request_id)
+        if not listing:
+            if self._is_past_listed:
+                self._story.revisit()
             self._arrange(model)
+        if mark:
+            memo = {"model": self._model, "is_listed": bool(listing)}
+            mark(
+                memo,
+                [*set(self._snapshot_lines.values()), *(self._recorded.lines() if listing else ())],
+            )
+        if listing:
+            self._send_listed(key, model, listing)
+        else:
             self._story.send(key, model)
+        self._was_listed, self._is_listing_stale = bool(listing), False
+
+    def _send_listed(self, key: str, model: str | None, listing: Listing) -> None:
+        kept = listing.kept if self._was_listed else 0
+        if self._is_listing_stale:
+            kept = min(kept, listing.found.count(None))
+        rest = [self._shortest(found or start_again()) for found in listing.found[kept:]]
+        self._story.send_listed(key, model, rest, exact=True, kept=kept)
+        self.review()
 
     def _shortest(self, found: Found) -> Json | Handle:
         held = found.held
@@ -107,6 +139,7 @@ class Requests:
 
     def _arrange(self, model: str | None) -> None:
         if model and self._model and model != self._model:
+            self._story.revisit()
             self.review()
         self._model = model or self._model
         handles = self._story.visible() if self._new is None else self._new

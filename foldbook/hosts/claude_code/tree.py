@@ -34,9 +34,13 @@ class Tree:
 
     def parent(self, link: str | None) -> Node:
         """A link to a row that was never written continues from the one before."""
-        if not link or not self.nodes:
-            return self.branches.root
-        return self.nodes.get(link) or self.nodes[next(reversed(self.nodes))]
+        if node := self.nodes.get(link or ""):
+            return node
+        if self._story.past and not self.nodes:  # the marked row
+            return self.branches.tip
+        if link:
+            self._story.past.names.claim(link)  # it may yet be written
+        return self.nodes[next(reversed(self.nodes))] if link and self.nodes else self.branches.root
 
     def move_to(self, node: Node, summary: Held | None = None) -> None:
         """Moves to where a new message attaches, which may be a compaction not yet told."""
@@ -57,6 +61,8 @@ class Tree:
 
     def note_boundary(self, row: Row) -> Node:
         kept = self._kept(row)
+        if row.logical_parent_uuid:
+            self._story.past.names.note(row.logical_parent_uuid)  # it may yet be written
         holders = [self.holders[uuid] for uuid in kept if uuid in self.holders]
         parent = self.branches.tip
         if not kept and row.logical_parent_uuid:
@@ -64,6 +70,7 @@ class Tree:
         elif holders and not self.is_live(holders[-1]):
             # With kept rows, the link only says where they were cut off from the summarised ones.
             # The later of the two is the end of the branch that was compacted.
+            self._story.past.names.check(row.logical_parent_uuid)
             linked = self.nodes.get(row.logical_parent_uuid or "", holders[-1])
             parent = max(linked, holders[-1], key=lambda node: node.depth)
         self.boundary = Boundary(Node(parent), row)
@@ -88,11 +95,14 @@ class Tree:
 
     def _kept(self, boundary: Row) -> list[str]:
         listed = _preserved(boundary).uuids
+        for uuid in listed or ():
+            self._story.past.names.check(uuid)
         if listed is not None:
             return [uuid for uuid in listed if uuid and uuid in self.nodes]
         segment = boundary.compact_metadata and boundary.compact_metadata.preserved_segment
         if not segment or not segment.tail_uuid:
             return []
+        self._story.past.names.check(segment.head_uuid)
         uuids = list(dropwhile(lambda uuid: uuid != segment.head_uuid, self.nodes))
         return uuids[: uuids.index(segment.tail_uuid) + 1] if segment.tail_uuid in uuids else []
 

@@ -7,6 +7,7 @@ from foldbook.hosts.codex import home
 from foldbook.hosts.codex.parser import Parser
 from foldbook.hosts.codex.records import Header, is_header
 from foldbook.hosts.host import Host, SourceFile, Transcript
+from foldbook.hosts.past import start_again
 from foldbook.hosts.story import Story
 
 
@@ -18,6 +19,8 @@ def _transcripts(file: SourceFile) -> Iterator[Transcript]:
 
 def _tell(file: SourceFile, header: Header, thread_id: str, story: Story) -> None:
     stretches, is_complete = home.history_of(file, header)
+    if story.past and not is_complete:
+        start_again()
     story.describe(
         parent=header.parent,
         project=header.cwd,
@@ -25,10 +28,16 @@ def _tell(file: SourceFile, header: Header, thread_id: str, story: Story) -> Non
         source_saved=home.begun(stretches),
     )
     parser = Parser(story, file, header)
-    for stretch in stretches:
+    for stretch in () if story.past else stretches[:-1]:
         parser.file = stretch.file
         for line, record in stretch.records():
             parser.take(line, record)
+    story.unmark()  # those marks are in other files
+    parser.file = file
+    for line, record in file.records(story.past.line):
+        parser.take(line, record)
+    if not is_complete:  # its start may yet turn up
+        story.unmark()
     story.describe(title=home.thread_name(file, thread_id) or parser.title)
 
 

@@ -10,6 +10,7 @@ from foldbook.hosts.codex.records import Compacted, Item, ItemMetadata, metadata
 from foldbook.hosts.codex.repairs import Repairs
 from foldbook.hosts.host import texts_in
 from foldbook.hosts.operations import Handle, Json
+from foldbook.hosts.past import start_again
 from foldbook.hosts.story import Story
 
 _OLD_COMPACTION_KEEPS = 20_000  # tokens of recent prompts
@@ -20,7 +21,8 @@ Listed = tuple[Json, ItemMetadata]
 
 class History:
     def __init__(self, story: Story, repairs: Repairs) -> None:
-        self.has_instructions = False  # whether the base instructions are among the items
+        # Whether the base instructions are among the items
+        self.has_instructions = bool(story.past.memo.get("has_instructions"))
         self._story = story
         self._repairs = repairs
         self._tree = Branches(story)
@@ -30,11 +32,14 @@ class History:
 
     @property
     def is_empty(self) -> bool:
-        return not self._fingerprints
+        return not self._fingerprints and not self._story.past
 
     @property
     def has_prompt(self) -> bool:
-        return bool(self._prompt_tokens)
+        return bool(self._prompt_tokens or self._story.past.memo.get("has_prompt"))
+
+    def memo(self) -> Json:
+        return {"has_instructions": self.has_instructions, "has_prompt": self.has_prompt}
 
     def add(
         self, item: Item, body: Json, metadata: ItemMetadata, before: Handle | None = None
@@ -58,12 +63,15 @@ class History:
         return handle
 
     def roll_back(self, turns: int) -> None:
+        if self._story.past and turns > len(self._turns):
+            start_again()
         if turns and self._turns:
             start, self.has_instructions = self._turns[-min(turns, len(self._turns))]
             self._tree.move_to(start)
             del self._turns[-turns:]
 
     def compact(self, record: Compacted) -> None:
+        self._story.revisit()
         text = text_of(record.message)
         summary = {"type": "message", "role": "user", "content": text} if text else None
         listed = _listed_in(record)

@@ -1,6 +1,7 @@
 """Takes a rollout's records one at a time."""
 
 from foldbook.domain.errors import LimitExceeded
+from foldbook.formats.dialects.base import object_at
 from foldbook.hosts.codex import records
 from foldbook.hosts.codex.history import History, is_done_by_server, is_instructions
 from foldbook.hosts.codex.repairs import Repairs
@@ -23,14 +24,24 @@ class Parser:
     def __init__(self, story: Story, file: SourceFile, header: records.Header) -> None:
         self.file = file  # the one that the records now come from
         self.title: str | None = None
+        self._own_file = file
         self._story = story
         self._header = header
-        self._system = ""
+        self._line = 0
+        self._title_line: int | None = None
+        # None: it is yet to be told to a story that has been taken up
+        self._system: str | None = None if story.past.memo.get("has_instructed") else ""
+        self._has_instructed = False
         self._repairs = Repairs(story)
         self._history = History(story, self._repairs)
         self._requests = Requests(story, self._prepare_request)
+        if story.past.memo.get("is_named_by_path"):
+            self.title = header.agent_path
+        for line, record in file.records_at(story.past.recalled) if story.past else ():
+            self._take_event(line, object_at(record, "payload"))
 
     def take(self, line: int, record: Json) -> None:
+        self._line = line
         envelope = checked(records.Envelope, record, self.file, line)
         if envelope is None or not envelope.type or envelope.type in _BOOKKEEPING:
             return
@@ -87,10 +98,17 @@ class Parser:
             named = records.ThreadName.model_validate(event)
             if named.thread_id in (None, self._header.id):  # a fork has its parent's events too
                 self.title = named.thread_name
+                self._title_line = line if self.title and self.file is self._own_file else None
 
-    def _prepare_request(self) -> None:
+    def _prepare_request(self, memo: Json | None) -> None:
+        """There is a memo if a new parser could begin with this request."""
         self._repairs.abort_waiting_calls()
         self._instruct(has_item=self._history.has_instructions)
+        is_named_by_path = bool(self.title) and self.title == self._header.agent_path
+        if memo and (self._title_line or is_named_by_path or not self.title):
+            memo |= {"has_instructed": self._has_instructed, "is_named_by_path": is_named_by_path}
+            recall = [self._title_line] if self._title_line else []
+            self._story.mark(self._line, memo | self._history.memo(), recall)
 
     def _instruct(self, *, has_item: bool) -> None:
         """Newer models have the base instructions as an item, and are not sent the header's.
@@ -99,5 +117,5 @@ class Parser:
         """
         system = "" if has_item else self._header.instructions or ""
         if system != self._system:
-            self._system = system
+            self._system, self._has_instructed = system, True
             self._story.instruct(system=system)

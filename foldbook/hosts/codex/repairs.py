@@ -33,6 +33,7 @@ class Repairs:
                 self._waiting[item.call_id] = (handle, [body, answer])
         elif item.type and item.type.endswith("_output"):
             self._waiting.pop(item.call_id or "", None)
+            self._story.past.names.check(f"aborted {item.call_id}")
             if call := self._aborted.pop(item.call_id or "", None):
                 self._story.send_as(call, None)
             output = body.get("output")
@@ -43,6 +44,7 @@ class Repairs:
         for call_id, (handle, items) in self._waiting.items():
             self._story.send_as(handle, items)
             self._aborted[call_id] = handle
+            self._story.past.names.note(f"aborted {call_id}")
         self._waiting.clear()
 
 

@@ -5,7 +5,6 @@ A rollout has no record of a request. It has the items of the reply, and then th
     prompt, [request] reasoning, call, usage record, output, token_count, [request] message, ...
 """
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -24,18 +23,38 @@ class _Unclaimed(NamedTuple):
 
 
 class Requests:
-    def __init__(self, story: Story, prepare: Callable[[], None]) -> None:
-        """`prepare` runs just before each request is sent."""
+    def __init__(self, story: Story, prepare: Callable[[Json | None], None]) -> None:
+        """`prepare` runs just before each request is sent, with a memo if a reply follows."""
         self._story = story
         self._prepare = prepare
         self._model: str | None = None
-        self._names: Counter[str] = Counter()
         self._is_replying = False  # whether the model's next item belongs to the last request
         self._awaits_count = False
         self._sampled_through: int | None = None
         self._unclaimed: _Unclaimed | None = None
         self._last_event: TokenCount | None = None
         self._last_recorded: Tokens | None = None
+        if story.past:
+            self._take_up(story.past.memo)
+
+    def _memo(self) -> Json:
+        event, unclaimed = self._last_event, self._unclaimed
+        return {
+            "model": self._model,
+            "event": event and {"last": _plain(event.last), "total": _plain(event.total)},
+            "recorded": _plain(self._last_recorded),
+            "unclaimed": unclaimed and _plain(unclaimed.tokens),
+        }
+
+    def _take_up(self, memo: Json) -> None:
+        self._model = memo["model"]
+        if event := memo["event"]:
+            info = {"last_token_usage": event["last"], "total_token_usage": event["total"]}
+            self._last_event = TokenCount.model_validate({"info": info})
+        if memo["recorded"]:
+            self._last_recorded = Tokens.model_validate(memo["recorded"])
+        if memo["unclaimed"]:
+            self._unclaimed = _Unclaimed(Tokens.model_validate(memo["unclaimed"]), None)
 
     def begin_turn(self, model: str | None = None) -> None:
         self._send_unanswered()
@@ -88,7 +107,7 @@ class Requests:
     def _open_reply(self, name: str) -> None:
         # Some versions wrote the token_count event ahead of the reply's items.
         self._send_unanswered(keep_event=True)
-        self._send(name, self._model)
+        self._send(name, self._model, memo=self._memo())
         if self._unclaimed:
             self._story.count(self._unclaimed.tokens.as_usage())
             self._unclaimed = None
@@ -116,8 +135,14 @@ class Requests:
         self._story.count(unclaimed.tokens.as_usage())
         self._unclaimed = None
 
-    def _send(self, name: str, model: str | None, behind: Sequence[Json] = ()) -> None:
+    def _send(
+        self, name: str, model: str | None, behind: Sequence[Json] = (), memo: Json | None = None
+    ) -> None:
+        self._prepare(memo)
         # A request's number would not do as its key: a revert uses the numbers again.
-        self._names[name] += 1
-        self._prepare()
-        self._story.send(f"{name}-{self._names[name]}", model, behind=behind)
+        count = self._story.past.names.occurrence(f"request {name}")
+        self._story.send(f"{name}-{count}", model, behind=behind)
+
+
+def _plain(tokens: Tokens | None) -> Json | None:
+    return dict(vars(tokens)) if tokens else None

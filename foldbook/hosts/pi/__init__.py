@@ -42,7 +42,7 @@ def _transcripts(file: SourceFile) -> Iterator[Transcript]:
     def tell(story: Story) -> None:
         story.describe(project=header.cwd, parent=_parent_of(header))
         parser = Parser(story, file)
-        for line, record in file.records():
+        for line, record in file.records(story.past.line):
             parser.take(line, record)
 
     yield Transcript(header.id or file.path.stem, tell)

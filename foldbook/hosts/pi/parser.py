@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from foldbook.formats.dialects.base import Json, text_of
+from foldbook.formats.dialects.base import Json, object_at, text_of
 from foldbook.hosts.branches import Branches, Node
 from foldbook.hosts.host import SourceFile
 from foldbook.hosts.operations import Handle
@@ -28,19 +28,32 @@ class Parser:
         self._by_index: list[Node] = []
         self._held: dict[Node | None, Held] = {}
         self._system_messages: list[Handle] = []
+        self._names = story.past.names
+        self._line = 0
+        if story.past:
+            recalled = file.records_at(story.past.recalled)
+            self._sender.take_up((line, _system_message_in(record)) for line, record in recalled)
 
     def take(self, line: int, record: Json) -> None:
         entry, tree = Entry.model_validate(record), self._tree
+        self._line = line
         self._story.at(entry.timestamp, line)
-        if "parentId" in record:
+        is_marked = self._story.past and not self._by_index
+        if "parentId" in record and not is_marked:
             parent = entry.parent_id
-            tree.move_to(self._by_id.get(parent, tree.tip) if parent else tree.root)
+            tree.move_to((self._node_of(parent) or tree.tip) if parent else tree.root)
         node = tree.grow()
         self._tell(line, entry.type, record, node)
         node.enter()
         self._by_index.append(node)
         if entry.id and entry.type != "session":
             self._by_id[entry.id] = node
+            self._names.note(entry.id)
+
+    def _node_of(self, entry_id: str | None) -> Node | None:
+        if entry_id not in self._by_id:
+            self._names.check(entry_id)
+        return self._by_id.get(entry_id)
 
     def _tell(self, line: int, kind: str | None, record: Json, node: Node) -> None:
         if kind == "message":
@@ -64,7 +77,7 @@ class Parser:
             return
         story, fields, message = self._story, entry.message, record["message"]
         if fields.role == "assistant":
-            self._sender.send(wording.Model(fields.provider, fields.api, fields.model))
+            self._sender.send(wording.Model(fields.provider, fields.api, fields.model), line)
             if usage := fields.usage and fields.usage.usage():
                 story.count(usage)
         if not fields.is_sent:
@@ -78,12 +91,15 @@ class Parser:
             story.send_as(handle, [])  # a request has it in its system prompt
 
     def _hold(self, node: Node, handle: Handle, message: Json) -> Held:
-        held = self._held[node] = Held(handle, len(self._sender.branch), message, message)
+        held = self._held[node] = Held(
+            handle, len(self._sender.branch), self._line, message, message
+        )
         node.handles.append(handle)
         node.enter, node.leave = partial(self._sender.push, held), self._sender.pop
         return held
 
     def _compact(self, node: Node, entry: Compaction) -> None:
+        self._story.revisit()
         sender, kept = self._sender, self._kept_by(node, entry)
         text = wording.in_summary_tags(entry.summary)
         node.compaction = self._story.compact(
@@ -92,7 +108,9 @@ class Parser:
             sent_as=[wording.user_text(wording.COMPACTION_LEAD + text)],
         )
         end = len(sender.branch)
-        node.enter = partial(sender.show, Window(end - len(kept), end, entry.checkpoint))
+        node.enter = partial(
+            sender.show, Window(end - len(kept), end, entry.checkpoint, self._line)
+        )
         node.leave = partial(sender.show, sender.window)
 
     def _kept_by(self, node: Node, entry: Compaction) -> list[Handle]:
@@ -110,7 +128,7 @@ class Parser:
         return []
 
     def _edit(self, node: Node, edit: ContextEdit) -> None:
-        held, branch = self._held.get(self._by_id.get(edit.target_id)), self._sender.branch
+        held, branch = self._held.get(self._node_of(edit.target_id)), self._sender.branch
         if held is None or held.position >= len(branch) or branch[held.position] is not held:
             return
         form = None if edit.replacement is None else held.original | {"content": edit.content}
@@ -126,3 +144,7 @@ class Parser:
             self._story.rewrite(held.handle, None if form is held.original else form)
         held.form = form
         self._sender.changed(held)
+
+
+def _system_message_in(record: Json) -> Json:
+    return object_at(record, "systemMessage" if record.get("type") == "compaction" else "message")

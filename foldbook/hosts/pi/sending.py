@@ -1,5 +1,6 @@
 """Works out what pi changes in a conversation as it sends it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ class Instructions(NamedTuple):
     texts: tuple[str, ...]
     sections: Json
     tools: dict[str, Json]
+    lines: tuple[int, ...] = ()  # of those messages
 
     def with_prompt_of(self, message: Json) -> "Instructions":
         patched = self.sections | object_at(message, "sections")
@@ -59,6 +61,7 @@ class Held:
 
     handle: Handle
     position: int  # on its branch
+    line: int
     original: Json
     form: Json | None  # after any edit. None: an edit has removed it
     is_branch_summary: bool = False
@@ -72,6 +75,7 @@ class Window(NamedTuple):
     start: int  # the position of the first message that it keeps
     end: int  # the position of the first message after it
     checkpoint: Json | None  # one system message that stands for all before `end`
+    line: int = 0
 
 
 class Sender:
@@ -85,10 +89,19 @@ class Sender:
         self._ready = 0  # the story knows how the messages before this position are sent
         self._instructed: Instructions | None = None
         self._is_old_build = True  # those record no system message
+        self._forgotten = _Carried()  # what the messages before a bookmark leave
+
+    def take_up(self, system_messages: Iterable[tuple[int, Json]]) -> None:
+        memo, carried = self._story.past.memo, _Carried()
+        self._model, self._is_old_build = Model(*memo["model"]), memo["is_old_build"]
+        for line, message in system_messages:
+            carried = self._after_system(message, line, carried)
+        self._forgotten = _Carried(carried.instructions)
 
     def push(self, held: Held) -> None:
         self.branch.append(held)
         if held.original["role"] == "system" and self._is_old_build:
+            self._story.revisit()
             self._is_old_build, self._ready = False, 0
 
     def pop(self) -> None:
@@ -100,8 +113,9 @@ class Sender:
     def show(self, window: Window) -> None:
         self.window, self._ready = window, 0
 
-    def send(self, model: Model) -> None:
+    def send(self, model: Model, line: int) -> None:
         if model != self._model:
+            self._story.revisit()
             self._model, self._ready = model, 0
         start = max(self._ready, self.window.start)
         carried = self.branch[start - 1].carried if start > self.window.start else self._opening()
@@ -113,11 +127,14 @@ class Sender:
             instructions = carried.instructions or _NO_INSTRUCTIONS
             tools = list(instructions.tools.values())
             self._story.instruct(system=instructions.prompt(), tools=tools)
+        if not carried.unanswered and not carried.updates:
+            memo = {"model": model, "is_old_build": self._is_old_build}
+            self._story.mark(line, memo, carried.instructions.lines if carried.instructions else ())
         self._story.send(None, model.name, behind=[*carried.made_up_results(), *carried.updates])
 
     def _opening(self) -> _Carried:
-        checkpoint = self.window.checkpoint
-        return self._after_system(checkpoint, _Carried()) if checkpoint else _Carried()
+        checkpoint, line = self.window.checkpoint, self.window.line
+        return self._after_system(checkpoint, line, _Carried()) if checkpoint else self._forgotten
 
     def _prepare(self, held: Held, carried: _Carried) -> _Carried:
         """Tells the story how one message is sent, with whatever pi puts in ahead of it."""
@@ -126,7 +143,7 @@ class Sender:
             return carried
         if message["role"] == "system":
             is_superseded = held.position < self.window.end
-            return carried if is_superseded else self._after_system(message, carried)
+            return carried if is_superseded else self._after_system(message, held.line, carried)
         if held.is_branch_summary:
             worded = wording.branch_summary(message["content"])
         else:
@@ -135,8 +152,9 @@ class Sender:
         self._send_as(held, ahead + worded)
         return carried
 
-    def _after_system(self, message: Json, carried: _Carried) -> _Carried:
+    def _after_system(self, message: Json, line: int, carried: _Carried) -> _Carried:
         instructions = (carried.instructions or _NO_INSTRUCTIONS).with_tools_of(message)
+        instructions = instructions._replace(lines=(*instructions.lines, line))
         if carried.instructions and self._model.takes_prompt_updates():
             updates = (*carried.updates, *wording.prompt_update(message))
             return carried._replace(instructions=instructions, updates=updates)
