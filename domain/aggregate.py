@@ -24,6 +24,8 @@ from foldbook.domain.values import (
     owner_of,
 )
 
+_INSERTED_ONE_BY_ONE = 8
+
 
 class SessionIndex(Protocol):
     """Looks up what the state leaves out. Messages never change; the rest is as of now.
@@ -83,9 +85,13 @@ class SessionAggregate(State):
             self._blanks = None
             return
         self.index.remember(event.messages)
-        for message in event.messages:
-            if message.before:
-                self._order = None
+        inserted = [message for message in event.messages if message.before]
+        # The order cannot join runs, so it is built anew after a long insertion.
+        if len(inserted) > _INSERTED_ONE_BY_ONE:
+            self._order = None
+        elif self._order:
+            for message in inserted:
+                self._order.insert(Place(message.number), message.before)
 
     # Positions
 

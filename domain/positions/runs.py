@@ -5,7 +5,7 @@ The places 1, 2, 3 and 7 are `((1, 3), (7, 7))`. The functions work for any one 
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, filterfalse
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ Run = RunOf[Place]
 Runs = RunsOf[Place]
 
 _first, _last = itemgetter(0), itemgetter(1)
+_MANY_RUNS = 8
 
 
 def of(numbers: Iterable[N]) -> RunsOf[N]:
@@ -74,6 +75,9 @@ def intersection(left: RunsOf[N], right: RunsOf[N]) -> RunsOf[N]:
 def difference(left: RunsOf[N], right: RunsOf[N]) -> RunsOf[N]:
     if not right:
         return left
+    if len(left) > _MANY_RUNS and len(right) > _MANY_RUNS:
+        # Each rewritten message leaves a hole, which the conversation and its blocks then share.
+        left = tuple(filterfalse(set(right).__contains__, left))
     result: list[Any] = []
     for first, last in left:
         start: int = first

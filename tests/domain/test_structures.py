@@ -58,6 +58,30 @@ def test_order_is_that_of_a_list_with_insertions(steps, chosen):
     assert list(runs.numbers(order.arrange(runs.of(wanted)))) == wanted
 
 
+@given(st.lists(st.integers(0, 200), min_size=100, max_size=200), st.data())
+def test_an_order_that_follows_insertions_is_that_of_a_list(targets, data):
+    expected, order = [], Order([])
+    for place, target in enumerate(targets, 1):
+        if target % 5 and expected:
+            order.insert(place, expected[target % len(expected)])
+            expected.insert(target % len(expected), place)
+        else:
+            expected.append(place)
+
+    assert [order.place_at(rank) for rank in range(1, len(expected) + 1)] == expected
+    assert [order.rank(place) for place in expected] == list(range(1, len(expected) + 1))
+    low, high = sorted(data.draw(st.tuples(*[st.integers(0, len(expected) + 1)] * 2)))
+    for chosen in set(expected), data.draw(st.sets(st.sampled_from(expected))):
+        wanted = [p for rank, p in enumerate(expected, 1) if low < rank < high and p in chosen]
+        assert list(runs.numbers(order.arrange(runs.of(chosen), low, high))) == wanted
+
+
+def test_many_runs_with_shared_holes_behave_as_sets():
+    left = {n for n in range(100) if n % 4}
+    right = {n for n in range(10, 70) if n % 4} | {80, 81}
+    assert runs.difference(runs.of(left), runs.of(right)) == runs.of(left - right)
+
+
 @given(words, words)
 def test_an_alignment_pairs_equal_keys_in_order(old, new):
     done_old = done_new = 0
