@@ -32,6 +32,12 @@ from foldbook.domain.values import (
 )
 
 _CHECKPOINTS_KEPT = 8
+_REWRITING = (
+    events.MessagesRetired,
+    events.MessagesRestored,
+    events.BodiesRedacted,
+    events.ContentErased,
+)
 NO_REQUEST = LastRequest()
 
 
@@ -50,6 +56,7 @@ class State:
     insertions: list[Insertion] = field(default_factory=list)
     current_message_at: dict[Place, Number] = field(default_factory=dict)  # where one was replaced
     pins: Runs = ()
+    rewritten_at: Version = NO_VERSION  # since then, it has at most grown at its end
 
     # Blocks
     blocks: dict[str, Block] = field(default_factory=dict)  # the active ones, swept or not
@@ -83,6 +90,8 @@ class State:
 
 def evolve(state: State, event: events.Event) -> None:  # noqa: C901  # one case for each event
     state.version = Version(state.version + 1)
+    if _rewrites(state, event):
+        state.rewritten_at = state.version
     match event:
         case events.MessagesRecorded():
             _record(state, event.messages)
@@ -132,6 +141,15 @@ def evolve(state: State, event: events.Event) -> None:  # noqa: C901  # one case
             state.profile = state.profile.model_copy(update=lineage)
         case _:
             assert_never(event)
+
+
+def _rewrites(state: State, event: events.Event) -> bool:
+    """Whether a history that was equal to the conversation may no longer be equal to its start."""
+    if isinstance(event, events.MessagesRecorded):
+        return any(message.before or message.replaces for message in event.messages)
+    if isinstance(event, events.SessionDescribed):
+        return event.profile.dialect != state.profile.dialect
+    return isinstance(event, _REWRITING)
 
 
 def _after_request(last: LastRequest, event: events.RequestSent) -> LastRequest:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import filterfalse, islice
 from typing import NamedTuple
 
@@ -10,15 +11,13 @@ from foldbook.domain.ids import NO_PLACE, Place
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.layout import hidden_by
 from foldbook.domain.positions.order import END
-from foldbook.domain.sync import matching
+from foldbook.domain.sync import matching, shared_start
 from foldbook.domain.sync.alignment import Match
 from foldbook.domain.sync.matching import is_system
+from foldbook.domain.sync.shared_start import WithoutThinking
 from foldbook.domain.values import Block, Item, Message, MessageFacts, place_of
 
 _SEVERAL = 2
-
-# Gives the fingerprint that a reply has without its signed thinking.
-WithoutThinking = Callable[[Message], str]
 
 
 class Difference(NamedTuple):
@@ -51,29 +50,38 @@ class _Kept(NamedTuple):
     is_rewritten: bool = False
 
 
-def only_grown(session: SessionAggregate, known: int, length: int) -> Comparison:
-    """The comparison for a history whose first `known` messages are exactly the conversation."""
-    in_order = session.order.arrange(session.live)
-    last_rank = session.order.rank(in_order[-1][1])
-
-    def place_at(position: int) -> Place:
-        for first, last in in_order:
-            if position <= last - first:
-                return Place(first + position)
-            position -= last - first + 1
-        return NO_PLACE
-
-    tail = Difference([], list(range(known, length)), last_rank, END, _SEVERAL)
-    return Comparison([tail], [], related=True, place_at=place_at)
-
-
 def compare(
     session: SessionAggregate,
     incoming: Sequence[MessageFacts],
     summaries: Mapping[int, Block],
     without_thinking: WithoutThinking,
+    known: int = 0,
 ) -> Comparison:
-    """`summaries` has the history's positions that hold one of the session's own summaries."""
+    """`summaries` has the history's positions that hold one of the session's own summaries.
+
+    The first `known` messages are known to be the same on both sides.
+    """
+    if summaries:
+        return _compare_with_summaries(session, incoming[:], summaries, without_thinking)
+    shared = shared_start.length_of(session, incoming, without_thinking, known)
+    if shared and shared == session.live_count:
+        return _only_grown(session, len(incoming))
+    start = shared_start.passed_over(session, shared)
+    return _compare(session, incoming, {}, {}, without_thinking, start)
+
+
+def _only_grown(session: SessionAggregate, length: int) -> Comparison:
+    last_rank = session.order.rank(shared_start.place_at(session, session.live_count - 1))
+    tail = Difference([], list(range(session.live_count, length)), last_rank, END, _SEVERAL)
+    return Comparison([tail], [], related=True, place_at=partial(shared_start.place_at, session))
+
+
+def _compare_with_summaries(
+    session: SessionAggregate,
+    incoming: Sequence[MessageFacts],
+    summaries: Mapping[int, Block],
+    without_thinking: WithoutThinking,
+) -> Comparison:
     standing_in = {block.id: block for block in summaries.values() if block.hides}
     comparison = _compare(session, incoming, summaries, standing_in, without_thinking)
     ends = {b.id: _end_of_originals(session, b, incoming, comparison) for b in standing_in.values()}
@@ -95,19 +103,28 @@ def _compare(
     summaries: Mapping[int, Block],
     standing_in: Mapping[str, Block],
     without_thinking: WithoutThinking,
+    start: int = 0,
 ) -> Comparison:
-    """`standing_in` has the blocks whose summaries the history has instead of their messages."""
-    old = session.items(session.live, standing_in.values())
+    """`standing_in` has the blocks whose summaries the history has instead of their messages.
+
+    With no summaries, the first `start` messages of each side can be passed over.
+    """
+    old: list[Item]
+    if start:
+        old = [*shared_start.messages_between(session, start, session.live_count)]
+    else:
+        old = session.items(session.live, standing_in.values())
+    positions: Sequence[int] = range(start, len(incoming))
+    incoming = incoming[start:]
     if session.ever_stale:
         old = _as_the_host_has_them(session, old, incoming, without_thinking)
     # Any other summary says nothing about where the messages are, so it is not compared.
     ignored = {j for j, block in summaries.items() if block.id not in standing_in}
-    positions: Sequence[int] = range(len(incoming))
     if ignored:
         positions = [j for j in positions if j not in ignored]
         incoming = [incoming[j] for j in positions]
     compared = {bisect_left(positions, j): b for j, b in summaries.items() if j not in ignored}
-    matches = matching.match(session, old, incoming, compared)
+    matches = matching.match(session, old, incoming, compared, may_have_slid=not start)
     if not summaries:
         matches = matching.without_a_scrap(session, old, matches)
     kept = list(_with_rewrites(old, incoming, matches))
@@ -115,6 +132,8 @@ def _compare(
     rewritten = [(old[k.i], positions[k.j]) for k in kept if k.is_rewritten]
 
     def place_at(position: int) -> Place:
+        if position < start:
+            return shared_start.place_at(session, position)
         j = bisect_left(positions, position)
         found = (old[k.i + j - k.j] for k in kept if k.j <= j < k.j + k.length)
         return NO_PLACE if position in ignored else next(map(_first_place, found), NO_PLACE)

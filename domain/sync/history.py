@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.lifecycle import Change, detach_loose_blocks, settle
+from foldbook.domain.continuity import COINCIDENTAL_MESSAGES
 from foldbook.domain.errors import UnrelatedHistory
 from foldbook.domain.events import Decision, MessagesRestored
 from foldbook.domain.ids import NO_PLACE, Place, Ref
@@ -20,7 +21,7 @@ from foldbook.domain.positions import runs
 from foldbook.domain.positions.order import END
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.ref_reuse import still_own_refs
-from foldbook.domain.sync.diff import Comparison, Difference, compare, only_grown
+from foldbook.domain.sync.diff import Comparison, Difference, compare
 from foldbook.domain.sync.restore import come_back, earlier_form
 from foldbook.domain.values import (
     SYSTEM_ROLES,
@@ -86,14 +87,11 @@ def sync(
 ) -> Decision[Changes]:
     """Records what is new, retires what is gone and restores what has come back.
 
-    A caller who knows that the first `known` messages were the last history can say so, which
-    saves comparing them.
+    A caller who knows that the first `known` messages are the conversation's first can say so.
+    That saves comparing them, and changes nothing else.
     """
     changes = Changes()
-    if known and known == session.live_count and not history.summaries:
-        comparison = only_grown(session, known, len(history.facts))
-    else:
-        comparison = yield from _compare_after_returns(session, history, changes)
+    comparison = yield from _compare_after_returns(session, history, known, changes)
     plan = _plan(session, comparison, history.facts)
     is_returning = any(message.role not in SYSTEM_ROLES for message in plan.returning.values())
     if not (comparison.related or is_returning or replace):
@@ -131,7 +129,7 @@ def _placed_markers(
 
 
 def _compare_after_returns(
-    session: SessionAggregate, history: History, changes: Changes
+    session: SessionAggregate, history: History, known: int, changes: Changes
 ) -> Decision[Comparison]:
     """Some retired messages have to be restored first, for the comparison to come out right."""
     incoming, summaries = history.facts, history.summaries
@@ -141,7 +139,8 @@ def _compare_after_returns(
     if returned := sorted({message for index in summaries for message in missing[index]}):
         yield _restoration(session, returned)
         changes.restored += returned
-    comparison = compare(session, incoming, summaries, history.without_thinking)
+    known = 0 if history.summaries else known
+    comparison = compare(session, incoming, summaries, history.without_thinking, known)
     if returned := _return_of_a_stretch(session, comparison, incoming):
         yield _restoration(session, returned)
         changes.restored += returned
@@ -207,7 +206,9 @@ def _return_of_a_stretch(
     """
     for _, new, low, high, _ in comparison.differences[:_STRETCHES_TRIED]:
         if new and high != END:
-            returned = come_back(session, incoming[new[0] :], low, high).leading
+            # A rolling summary is new on each turn, and the "continue" after it is no sign of more.
+            probed = len(new) if len(new) <= COINCIDENTAL_MESSAGES else None
+            returned = come_back(session, incoming[new[0] :], low, high, probed).leading
             if len(returned) > 1 and len(returned) != len(new):
                 return returned
     return []

@@ -14,7 +14,7 @@ from foldbook.domain.sync.alignment import Keys, Match, align, prefer_truncation
 from foldbook.domain.sync.restore import same_message
 from foldbook.domain.values import SYSTEM_ROLES, Block, Item, Message, MessageFacts, place_of
 
-_LONGEST_SLIDE = 8
+LONGEST_SLIDE = 8
 
 
 def match(
@@ -22,8 +22,10 @@ def match(
     old: Sequence[Item],
     incoming: Sequence[MessageFacts],
     summaries: Mapping[int, Block],
+    *,
+    may_have_slid: bool = True,
 ) -> list[Match]:
-    """The stretches that are the same on both sides."""
+    """The stretches that are the same on both sides. A window that has slid has a new start."""
     sent_ids = {facts.host_id for facts in incoming} - {None}
     old_keys, new_keys = _keys(session, old, incoming, sent_ids)
     # System prompts change often, and must not cost the rest its common start.
@@ -31,7 +33,8 @@ def match(
     if lead != leading_system(incoming):
         lead = min(lead, shared_prefix(old_keys, new_keys))
     matches = align(old_keys[:lead], new_keys[:lead])
-    matches += _match_between_summaries(old_keys, new_keys, lead, _summary_pairs(old, summaries))
+    pairs = _summary_pairs(old, summaries)
+    matches += _match_between_summaries(old_keys, new_keys, lead, pairs, may_have_slid)
     _slide_to_turns(old, old_keys, matches)
     if not sent_ids and not session.erasures:
         return matches
@@ -94,7 +97,11 @@ def _keys(
 
 
 def _match_between_summaries(
-    old_keys: Keys, new_keys: Keys, start: int, summaries: list[tuple[int, int]]
+    old_keys: Keys,
+    new_keys: Keys,
+    start: int,
+    summaries: list[tuple[int, int]],
+    may_have_slid: bool,
 ) -> list[Match]:
     """Nothing can match across a summary, which is better evidence than any message."""
     matches: list[Match] = []
@@ -102,7 +109,7 @@ def _match_between_summaries(
     for i, j in [*summaries, (len(old_keys), len(new_keys))]:
         ours, theirs = old_keys[done_old:i], new_keys[done_new:j]
         found = align(ours, theirs)
-        if not summaries:
+        if may_have_slid and not summaries:
             found = prefer_truncation(ours, theirs, found)
         matches += [(done_old + a, done_new + b, length) for a, b, length in found]
         if i < len(old_keys):
@@ -130,7 +137,7 @@ def _slide_to_turns(old: Sequence[Item], keys: Keys, matches: list[Match]) -> No
         start = i + length
         if j + length != next_j or start == next_i:
             continue
-        for shift in range(min(length, _LONGEST_SLIDE)):
+        for shift in range(min(length, LONGEST_SLIDE)):
             if old[start - shift].role == "user":
                 matches[index] = (i, j, length - shift)
                 matches[index + 1] = (next_i - shift, next_j - shift, next_length + shift)

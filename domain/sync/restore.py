@@ -6,7 +6,6 @@ refs. In `a b d` the d is a new message, since the retired d followed c.
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 from foldbook.domain.aggregate import SessionAggregate
@@ -40,14 +39,19 @@ def earlier_form(session: SessionAggregate, place: Place, facts: MessageFacts) -
 
 
 def come_back(
-    session: SessionAggregate, incoming: Sequence[MessageFacts], low: int, high: int
+    session: SessionAggregate,
+    incoming: Sequence[MessageFacts],
+    low: int,
+    high: int,
+    probed: int | None = None,
 ) -> Returning:
-    """Matches `incoming` with the messages that were retired between the ranks `low` and `high`."""
-    between = session.order.arrange(session.all_places, low, high)
-    gap = [part for run in between for part in runs.difference((run,), session.live)]
-    if not gap or not _any_near_its_ends(session, gap, incoming):
+    """Matches `incoming` with the messages that were retired between the ranks `low` and `high`.
+
+    It looks no further unless one of the first `probed`, or of all, is near either end of those.
+    """
+    if not _any_near_its_ends(session, incoming[:probed], low, high):
         return Returning([], [])
-    retired = _RetiredStretch(session, gap, low)
+    retired = _RetiredStretch(session, _retired_between(session, low, high), low)
     leading = retired.match_from_the_start(incoming)
     # The end of a truncated stretch comes back attached to the messages that survived it.
     trailing = retired.match_from_the_end(incoming[len(leading) :]) if high != END else []
@@ -122,12 +126,23 @@ def _can_return_as(session: SessionAggregate, message: Message, facts: MessageFa
     return same_message(session, message, facts) and still_own_refs(session, [message])
 
 
+def _retired_between(session: SessionAggregate, low: int, high: int) -> list[Run]:
+    between = session.order.arrange(session.all_places, low, high)
+    return [part for run in between for part in runs.difference((run,), session.live)]
+
+
 def _any_near_its_ends(
-    session: SessionAggregate, gap: list[Run], incoming: Sequence[MessageFacts]
+    session: SessionAggregate, incoming: Sequence[MessageFacts], low: int, high: int
 ) -> bool:
     """Spares a turn from reading all that was ever retired, when nothing suggests a return."""
-    backwards = (Place(n) for first, last in reversed(gap) for n in range(last, first - 1, -1))
-    near = {*islice(runs.numbers(gap), _PLACES_PROBED), *islice(backwards, _PLACES_PROBED)}
-    messages = session.first_messages_at(near) + session.messages_at(runs.of(near))
-    fingerprints = {session.identity(message.fingerprint) for message in messages}
+    high = min(high, session.last_number + 1)
+    ends = [(low, high)]
+    if high - low > 2 * _PLACES_PROBED:
+        ends = [(low, low + _PLACES_PROBED + 1), (high - _PLACES_PROBED - 1, high)]
+    between = (run for end in ends for run in session.order.arrange(session.all_places, *end))
+    near = runs.difference(runs.merged(between), session.live)
+    if not near:
+        return False
+    messages = session.first_messages_at(runs.numbers(near)) + session.messages_at(near)
+    fingerprints = set(map(session.identity, {message.fingerprint for message in messages}))
     return any(session.identity(facts.fingerprint) in fingerprints for facts in incoming)

@@ -10,6 +10,7 @@ from foldbook.projections.catalogue import Listing
 from foldbook.projections.indexes import block_index, sweeps
 from foldbook.store.database import Database
 from foldbook.store.errors import CorruptPage
+from foldbook.store.last_sync import LastSyncs
 
 # Hops along the primary key from one session to the next, where GROUP BY would read every event.
 _LAST_VERSIONS = (
@@ -24,6 +25,7 @@ _LAST_VERSIONS = (
 class Directory:
     def __init__(self, db: Database) -> None:
         self._db = db
+        self.last_syncs = LastSyncs(db)
 
     def ids(self) -> list[str]:
         """Every session that has events or a catalogue row, so that no kind of damage hides one."""
@@ -77,6 +79,7 @@ class Directory:
         """Deletes a session's events and all that is derived from them, but not its bodies."""
         self._db.rows("DELETE FROM stored_events WHERE originator_id = ?", [session_id])
         self.quarantine(session_id, None)
+        self.last_syncs.delete(session_id)
         for table in projections.tables():
             self._db.rows(table.clear, [session_id])
 

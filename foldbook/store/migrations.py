@@ -7,7 +7,7 @@ migration: raise the projection's version instead.
 
 from collections.abc import Callable
 
-from foldbook.store import import_state
+from foldbook.store import import_state, last_sync
 from foldbook.store.database import Database
 
 
@@ -17,6 +17,7 @@ def _to_format_2(db: Database) -> None:
 
 def _to_format_3(db: Database) -> None:
     import_state.create_tables(db)
+    last_sync.create_tables(db)
 
 
 MIGRATIONS: list[Callable[[Database], None]] = [_to_format_2, _to_format_3]

@@ -4,7 +4,7 @@ from pydantic import ValidationError
 from zstandard import ZstdError
 
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.events import MessagesRecorded, MessagesRestored, MessagesRetired, Stamped
+from foldbook.domain.events import MessagesRecorded, Stamped
 from foldbook.domain.ids import Number
 from foldbook.domain.state import State
 from foldbook.domain.values import CacheMarker, Message
@@ -13,10 +13,10 @@ from foldbook.projections.live_view import LiveView, LiveViewCache
 from foldbook.projections.ref_map import RefMap
 from foldbook.store import mapper
 from foldbook.store.content import Content
+from foldbook.store.last_sync import Moment
 from foldbook.store.session_index import StoredIndex
 from foldbook.store.storage import Storage
 
-_CHANGES_CONVERSATION = (MessagesRecorded, MessagesRetired, MessagesRestored)
 _SPARE_ENTRIES = 512
 _BYTES_PER_MESSAGE = 500
 
@@ -33,7 +33,6 @@ class OpenSession:
         if latest is None:
             self.index.follow(self.session)
         self.head = mapper.NO_HASH  # the hash of its last event
-        self.revision = self.head  # stays the same for as long as the conversation does
         self._view = LiveViewCache()
         # Moving a marker is no change to the session, so a sync that does nothing else leaves no
         # event. Its markers are kept here until the next one does.
@@ -52,14 +51,25 @@ class OpenSession:
         """The markers of the last synced history, and the last message that they speak for."""
         return self.moved_markers or (self.session.cache_markers, self.session.markers_upto)
 
+    @property
+    def moment(self) -> Moment:
+        return Moment(self.session.version, self.head.hex())
+
+    def has_only_grown_since(self, moment: Moment | None) -> bool:
+        """Whether the conversation still begins with all that it had then."""
+        if moment is None or self.session.rewritten_at > moment.version:
+            return False
+        head = bytes.fromhex(moment.head)
+        return head == self.head or self.storage.log.has_event(
+            self.session.id, moment.version, head
+        )
+
     def apply(self, stamped: Stamped) -> None:
         self.session.apply(stamped)
         self._view.apply(stamped.event)
         self.head = stamped.hash
         if isinstance(stamped.event, MessagesRecorded) and stamped.event.cache_markers is not None:
             self.moved_markers = None
-        if isinstance(stamped.event, _CHANGES_CONVERSATION):
-            self.revision = self.head
 
     def advance(self, upto: int | None = None) -> "OpenSession":
         """Moves on to version `upto`, or the latest, by way of a snapshot if one is nearer."""
@@ -106,5 +116,5 @@ class OpenSession:
         (last_event,) = self.storage.log.stored_events(self.session.id, version - 1, version)
         if mapper.hash_of(last_event) == head:
             self.session.restore(state)
-            self.head = self.revision = head
+            self.head = head
             self._view, self.moved_markers = LiveViewCache(), None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
+from foldbook.app.commands import stored_sync
 from foldbook.app.commands.foreign_summaries import adopt_copies, hide_summary_copies
 from foldbook.app.commands.sync_cache import NewHistory, SyncCache, message_list, read_message
 from foldbook.app.context import SessionContext
@@ -10,7 +11,7 @@ from foldbook.app.view import View
 from foldbook.domain import messages as message_rules
 from foldbook.domain import thinking
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.errors import DialectMismatch
+from foldbook.domain.errors import DialectMismatch, UnknownSession
 from foldbook.domain.ids import Ref
 from foldbook.domain.settings import configure
 from foldbook.domain.sync.history import Changes
@@ -26,6 +27,8 @@ from foldbook.formats.message import ParsedMessage, read
 from foldbook.formats.summaries import is_copy
 from foldbook.formats.text import plain_text
 from foldbook.formats.tokens import TokenCounter
+from foldbook.store.last_sync import LastSync, Moment
+from foldbook.store.open_session import OpenSession
 from foldbook.store.unit_of_work import UnitOfWork
 
 
@@ -54,28 +57,43 @@ class Turns:
         return self._take(act, labels, system)
 
     def sync(self, messages: object, *, replace: bool, labels: bool, system: object) -> View:
+        sent = message_list(messages)
+        settled = stored_sync.settled_stretches(sent)
         with self._borrowed_cache() as cache:
-            cached_length = len(cache.facts)
-            history = NewHistory(message_list(messages), cache, self.dialect)
-            revision = b""
+            last = self._last_sync() if settled and not cache.facts else None
+            recognised = stored_sync.recognise(cache, sent, last, self.dialect) if last else 0
+            history = NewHistory(sent, cache, self.dialect, recognised)
+            is_to_be_stored = settled != cache.stretches_stored
+            moment = None
 
             def act(work: UnitOfWork) -> Changes:
-                nonlocal revision
-                only_grew = history.only_grew and cache.revision == work.opened.revision
-                changes = self._sync(
-                    work, history, cache, cached_length if only_grew else 0, replace
-                )
-                revision = work.opened.revision
+                nonlocal moment
+                changes, moment = self._sync(work, history, cache, replace)
+                if moment and is_to_be_stored:
+                    stored_sync.store(work.opened, cache, last)
                 return changes
 
             history.swap_tails()
             try:
+                if is_to_be_stored:
+                    stored_sync.extend_digests(cache, sent, settled)
                 view = self._take(act, labels, system)
             except BaseException:
                 history.swap_tails()
                 raise
-            cache.revision = revision
+            cache.moment, cache.stretches_stored = moment, settled
             return view
+
+    def _last_sync(self) -> LastSync | None:
+        def ask(opened: OpenSession) -> LastSync | None:
+            if self.dialect is PLAIN:
+                self.dialect = opened.content.dialect
+            return stored_sync.last_sync(opened) if self.dialect is opened.content.dialect else None
+
+        try:
+            return self._context.repository.query(self._context.id, ask)
+        except UnknownSession:
+            return None
 
     @contextmanager
     def _borrowed_cache(self) -> Iterator[SyncCache]:
@@ -107,16 +125,22 @@ class Turns:
         return self._context.command(turn)
 
     def _sync(
-        self, work: UnitOfWork, history: NewHistory, cache: SyncCache, known: int, replace: bool
-    ) -> Changes:
-        self._agree_on_dialect(work, history.parsed_messages.items())
+        self, work: UnitOfWork, history: NewHistory, cache: SyncCache, replace: bool
+    ) -> tuple[Changes, Moment | None]:
+        """Also gives the moment, if the conversation is now the history, message for message."""
+        known = history.shared
+        if not work.opened.has_only_grown_since(cache.moment):
+            known = 0
+            history.read_the_rest()
+        self._agree_on_dialect(work, sorted(history.parsed_messages.items()))
         sent = _SentHistory(work, history, cache, self._counter)
         changes = work.run(sync_history(work.session, sent, known=known, replace=replace))
         adopt_copies(work, sent.kept, changes.recorded, self._counter)
         hide_summary_copies(work, changes.recorded + changes.restored)
         if not changes.recorded:
             work.opened.moved_markers = (changes.cache_markers or (), work.session.last_number)
-        return changes
+        is_equal = len(history) == work.session.live_count and not sent.summaries
+        return changes, work.opened.moment if is_equal else None
 
     def _agree_on_dialect(
         self, work: UnitOfWork, parsed_messages: Iterable[tuple[int, ParsedMessage]]
@@ -142,7 +166,7 @@ class _SentHistory:
     def __init__(
         self, work: UnitOfWork, history: NewHistory, cache: SyncCache, counter: TokenCounter | None
     ) -> None:
-        self.facts = cache.facts
+        self.facts = history
         self.summaries = _own_summaries(work, cache.marked)
         self.cache_markers = [
             (position, marker)
