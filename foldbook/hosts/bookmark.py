@@ -163,11 +163,12 @@ def _told(work: UnitOfWork, ledger: _Ledger, position: Position) -> Told:
 def _is_as_it_was_left(work: UnitOfWork, version: int, head: bytes) -> bool:
     if work.opened.head == head:
         return True
-    log, session_id = work.opened.storage.log, work.session.id
-    return log.has_event(session_id, version, head) and all(
-        stamped.actor != work.actor and isinstance(stamped.event, _HARMLESS)
-        for stamped in log.events(session_id, version)
-    )
+    storage, session_id = work.opened.storage, work.session.id
+    with storage.reading():
+        return storage.log.has_event(session_id, version, head) and all(
+            stamped.actor != work.actor and isinstance(stamped.event, _HARMLESS)
+            for stamped in storage.log.events(session_id, version)
+        )
 
 
 def _has_only_grown(path: Path, read: _File) -> bool:
