@@ -17,6 +17,7 @@ from foldbook.store import process_fork
 from foldbook.store.errors import ConnectionLost, Unwritable
 from foldbook.store.pool import Pool
 from foldbook.store.postgres.url import Url
+from foldbook.store.sqlite.fork_safety import this_thread
 
 SCHEMA = "foldbook"
 
@@ -118,8 +119,10 @@ class Connections:
     def _connect(self) -> Connection:
         parameters: dict[str, Any] = {"connect_timeout": _CONNECT_SECONDS, **self._url.parameters}
         parameters["client_encoding"] = "UTF8"
-        connection = psycopg.connect(**parameters, autocommit=True, row_factory=dict_row)
-        self._opened.add(connection)
+        # Connecting takes locks in C libraries, which a child would find held for good.
+        with this_thread.no_fork:
+            connection = psycopg.connect(**parameters, autocommit=True, row_factory=dict_row)
+            self._opened.add(connection)
         try:
             encoding = connection.info.parameter_status("server_encoding")
             if encoding != "UTF8":
