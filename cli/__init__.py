@@ -1,5 +1,6 @@
 """The `foldbook` command: thin calls into the public API, and how their results are shown."""
 
+import gc
 import io
 import sys
 
@@ -9,8 +10,13 @@ from foldbook.cli.demo import tour
 
 COMMANDS = [*tour.group.commands, *TOPIC_COMMANDS]
 
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
 
 def main() -> None:
+    # What has been imported stays to the end. Looking through it takes a fifth of a short run.
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

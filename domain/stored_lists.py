@@ -34,6 +34,13 @@ def stored_as_lists(row_type: Any) -> GetPydanticSchema:
             fields.append(field)
         rows = core_schema.tuple_schema([core_schema.tuple_schema(fields)], variadic_item_index=0)
         writing = core_schema.plain_serializer_function_ser_schema(written)
-        return core_schema.no_info_after_validator_function(read, rows, serialization=writing)
+        return core_schema.json_or_python_schema(
+            core_schema.no_info_after_validator_function(read, rows),
+            # Only rules make these in Python, and mypy has checked those.
+            core_schema.tuple_schema(
+                [core_schema.is_instance_schema(row_type)], variadic_item_index=0
+            ),
+            serialization=writing,
+        )
 
     return GetPydanticSchema(schema)

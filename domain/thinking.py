@@ -63,8 +63,8 @@ def may_change_the_prefix(session: SessionAggregate, event: Event) -> bool:
         return any(message.before or message.replaces for message in event.messages)
     if isinstance(event, events.SessionDescribed):
         return session.profile.system not in (None, event.profile.system)
-    pins = events.MessagesPinned | events.MessagesUnpinned
-    return not isinstance(event, ThinkingChecked | events.RequestSent | pins)
+    pins = (events.MessagesPinned, events.MessagesUnpinned)
+    return not isinstance(event, (ThinkingChecked, events.RequestSent, *pins))
 
 
 def check(session: SessionAggregate, before: Prefix, any_signed: AnySigned) -> Decision[None]:

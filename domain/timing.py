@@ -34,7 +34,7 @@ class Timing:
 
 def is_activity(stamped: Stamped) -> bool:
     """Erasing a secret, and what follows from it, is no sign that a session is in use."""
-    return not isinstance(stamped.event, BodiesRedacted | ContentErased | ThinkingChecked)
+    return not isinstance(stamped.event, (BodiesRedacted, ContentErased, ThinkingChecked))
 
 
 def version_at(times: Iterable[int], moment: int) -> int:

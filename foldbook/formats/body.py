@@ -8,6 +8,7 @@ from functools import partial
 from hashlib import sha256
 from typing import Any
 
+import orjson
 from pydantic import BaseModel
 
 from foldbook.domain.errors import InvalidInput, LimitExceeded
@@ -20,7 +21,8 @@ MARKER_FIELDS = ("cache_control", "prompt_cache_breakpoint")
 
 _decode = json.JSONDecoder().raw_decode
 _TEXT = frozenset({str})
-_SCALARS = frozenset({str, int, float, bool, type(None)})
+_SIMPLE = frozenset({str, int, bool, type(None)})
+_SCALARS = _SIMPLE | {float}
 
 
 class Body:
@@ -53,47 +55,52 @@ class Body:
 
 def encoded(value: Any) -> tuple[Body, Any]:
     """A value's body, and the value as plain JSON data, which may be the value itself."""
-    depth = _plain_depth(value, MAX_NESTING)
+    if _is_simple(value, MAX_NESTING):
+        try:
+            body = _within_limit(orjson.dumps(value))
+        except orjson.JSONEncodeError:  # half an emoji, or a number of over 64 bits
+            pass
+        else:
+            if type(value) is dict and _SIMPLE.issuperset(map(type, value.values())):
+                body.copy = value.copy().copy
+            return body, value
     try:
         # Half an emoji becomes a JSON escape, so that any text comes back.
-        body = Body(_encode(value).encode("utf-8", "backslashreplace"))
+        body = _within_limit(_encode(value).encode("utf-8", "backslashreplace"))
     except RecursionError:
         raise too_deep() from None
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"it is not JSON ({error})") from None
-    if len(body.raw) > MAX_BODY_BYTES:
-        raise LimitExceeded(f"it is larger than the limit of {MAX_BODY_BYTES // 2**20} MiB")
-    if depth is None:
-        value = body.value()
-        _plain_depth(value, MAX_NESTING)
-    elif depth == 1 and type(value) is dict:
-        body.copy = value.copy().copy
+    value = body.value()
+    _is_simple(value, MAX_NESTING)  # an SDK's object may have hidden how deep it is
     return body, value
+
+
+def _within_limit(raw: bytes) -> Body:
+    if len(raw) > MAX_BODY_BYTES:
+        raise LimitExceeded(f"it is larger than the limit of {MAX_BODY_BYTES // 2**20} MiB")
+    return Body(raw)
 
 
 def digest_of(raw: bytes) -> Digest:
     return b2a_base64(sha256(raw).digest()[:18], newline=False).decode()
 
 
-def _plain_depth(value: Any, room: int) -> int | None:
-    """How deeply a value is nested, or None if it holds anything that JSON would convert."""
+def _is_simple(value: Any, room: int) -> bool:
+    """Whether orjson writes the very bytes that `json` does, on which stored digests rest.
+
+    The two differ on floats, and on whatever they convert. A value that is too deep is refused.
+    """
     kind = type(value)
-    if kind is dict:
-        if not _TEXT.issuperset(map(type, value)):
-            return None
-        value = value.values()
-    elif kind is not list:
-        return 0 if kind in _SCALARS else None
+    if kind is not dict and kind is not list:
+        return kind in _SIMPLE
     if not room:
         raise too_deep()
-    deepest = 0
-    for inner in value:
-        if type(inner) not in _SCALARS:
-            depth = _plain_depth(inner, room - 1)
-            if depth is None:
-                return None
-            deepest = max(deepest, depth)
-    return deepest + 1
+    is_simple = kind is list or _TEXT.issuperset(map(type, value))
+    for inner in value if kind is list else value.values():
+        if type(inner) not in _SIMPLE and not _is_simple(inner, room - 1):
+            is_simple = False
+    return is_simple
 
 
 def too_deep() -> LimitExceeded:

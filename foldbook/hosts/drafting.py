@@ -1,5 +1,6 @@
 """Turns sources into drafts, here or on all cores. None of it holds a lock or writes."""
 
+import gc
 import os
 import signal
 import threading
@@ -29,6 +30,7 @@ _MOST_WORKERS = 8  # one process commits for all of them
 _BYTES_WORTH_A_WORKER = 8 * 2**20  # reading this much takes as long as starting one
 _BYTES_AHEAD = 256 * 2**20  # of files whose drafts wait for their turn
 _FILES_AHEAD = 256
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # nearly all that a parser makes lives until its file ends
 _HOST_NAMES = frozenset(host.name for host in discovery.HOSTS)
 
 
@@ -116,6 +118,7 @@ def _start_worker(parent: int) -> None:
             time.sleep(1)
         os._exit(1)
 
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to answer
     if os.name == "posix":  # elsewhere, a process keeps the id of a parent that has died
         threading.Thread(target=end_with_parent, daemon=True).start()
