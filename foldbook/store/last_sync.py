@@ -3,6 +3,7 @@
 It is disposable: without it, a sync only takes longer.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 from pydantic import TypeAdapter
@@ -29,9 +30,6 @@ class LastSync(NamedTuple):
     marked: list[int]  # the positions of summaries, and of messages with cache markers
 
 
-_SCHEMA = TypeAdapter(LastSync)
-
-
 def create_tables(db: Database) -> None:
     db.rows("CREATE TABLE IF NOT EXISTS last_syncs (session TEXT PRIMARY KEY, data BYTEA NOT NULL)")
 
@@ -44,11 +42,11 @@ class LastSyncs:
         """None, too, if the row does not match its checksum."""
         for (data,) in self._db.rows("SELECT data FROM last_syncs WHERE session = ?", [session_id]):
             if type(data) is bytes and data == _with_checksum(data[DIGEST_LENGTH:]):
-                return _SCHEMA.validate_json(data[DIGEST_LENGTH:])
+                return _schema().validate_json(data[DIGEST_LENGTH:])
         return None
 
     def put(self, session_id: str, last: LastSync) -> None:
-        self._db.rows(_PUT, [session_id, _with_checksum(_SCHEMA.dump_json(last))])
+        self._db.rows(_PUT, [session_id, _with_checksum(_schema().dump_json(last))])
 
     def delete(self, session_id: str) -> None:
         self._db.rows("DELETE FROM last_syncs WHERE session = ?", [session_id])
@@ -56,3 +54,8 @@ class LastSyncs:
 
 def _with_checksum(data: bytes) -> bytes:
     return digest_of(data).encode() + data
+
+
+@cache
+def _schema() -> TypeAdapter[LastSync]:
+    return TypeAdapter(LastSync)
