@@ -1,6 +1,6 @@
 """The live view: the messages and summaries that the model is sent, at one version."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from foldbook.domain import events
@@ -13,6 +13,8 @@ from foldbook.domain.values import Item, Message
 from foldbook.projections.exclusions import ExclusionFilter
 from foldbook.projections.indexes import block_index, snapshots
 from foldbook.projections.tables import Projection, Rows
+
+_NEAR_THE_END = 256
 
 
 class LiveView(NamedTuple):
@@ -37,6 +39,18 @@ class LiveView(NamedTuple):
         tokens = self.tokens + sum([message.tokens for message in messages])
         return LiveView(self.items + tuple(messages), tokens, *self[2:])
 
+    def with_rewritten(self, message: Message) -> "LiveView | None":
+        """With a new form of one of its last messages. None if it has to be laid out again."""
+        if not message.body or message.role == "assistant":  # its thinking may be stale
+            return None
+        items = self.items
+        for index in reversed(range(len(items))[-_NEAR_THE_END:]):
+            old = items[index]
+            if isinstance(old, Message) and old.place == message.place:
+                tokens = self.tokens - old.tokens + message.tokens
+                return LiveView((*items[:index], message, *items[index + 1 :]), tokens, *self[2:])
+        return None
+
 
 class LiveViewCache:
     """Follows a session's events, so that an ordinary turn need not lay the view out again."""
@@ -49,10 +63,13 @@ class LiveViewCache:
         if self.last is None:
             return
         messages = appended_by(event)
-        if messages is None:
-            self.last, self._appended = None, []
-        else:
+        if messages is not None:
             self._appended += messages
+        else:
+            view, self.last = self.last.with_more(self._appended), None
+            self._appended = []
+            if isinstance(event, events.MessagesRecorded):
+                self.last = _rewritten(view, event.messages)
 
     def current(self, session: SessionAggregate) -> LiveView:
         if self.last is None:
@@ -60,6 +77,17 @@ class LiveViewCache:
         elif self._appended:
             self.last, self._appended = self.last.with_more(self._appended), []
         return self.last
+
+
+def _rewritten(view: LiveView, messages: Sequence[Message]) -> LiveView | None:
+    """The view after a turn that also rewrites some messages, as when tool results are cleared."""
+    if any(message.before for message in messages):
+        return None
+    changed: LiveView | None = view.with_more([m for m in messages if m.body and not m.replaces])
+    for message in messages:
+        if changed and message.replaces:
+            changed = changed.with_rewritten(message)
+    return changed
 
 
 def appended_by(event: Event) -> list[Message] | None:

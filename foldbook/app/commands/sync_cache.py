@@ -17,6 +17,7 @@ from foldbook.store.last_sync import Moment
 
 _BYTES_PER_TOKEN = 4
 _BYTES_PER_MESSAGE = 800
+_STEADY = 8  # syncs
 _NUMBERS = frozenset({int, float, bool})
 
 
@@ -28,7 +29,7 @@ class SyncCache:
         self.facts: list[MessageFacts | None] = []  # None for one that only a digest vouches for
         self.marked: dict[int, ParsedMessage] = {}  # summaries, and messages with cache markers
         self.moment: Moment | None = None  # when the conversation was equal to this history
-        self.only_grew = True  # a host that rewrote its history last time is likely to again
+        self.syncs_since_a_rewrite = _STEADY  # a host that rewrites is likely to again
         self.tokens = 0
         self.digests: list[Digest] = []  # of its first stretch, its first two, and so on
         self.stretches_stored = 0
@@ -114,7 +115,7 @@ class NewHistory(Sequence[MessageFacts]):
         cache = self._cache
         cache.unpack()
         values, length = cache.values, len(cache.values)
-        if cache.only_grew:
+        if cache.syncs_since_a_rewrite >= _STEADY:
             # Comparing whole lists is the fastest way, and a slice would touch every message twice.
             values += self._messages[length:]
             is_prefix = values == self._messages
@@ -122,7 +123,7 @@ class NewHistory(Sequence[MessageFacts]):
             if is_prefix:
                 return length
         shared = shared_prefix(values, self._messages)
-        cache.only_grew = shared == length
+        cache.syncs_since_a_rewrite = cache.syncs_since_a_rewrite + 1 if shared == length else 0
         return shared
 
     def _read_tail(self) -> None:

@@ -18,6 +18,7 @@ from foldbook import InvalidInput, Ledger, LedgerError
 from foldbook.app.commands import stored_sync, sync_cache
 from foldbook.domain.sync import restore, shared_start
 from foldbook.formats import stretches
+from foldbook.projections.live_view import LiveView
 from foldbook.store.open_session import OpenSession
 from tests.support.programs import LONG
 from tests.support.talk import SYSTEM, assistant, chat, exchange, m, refs, user
@@ -85,6 +86,8 @@ class Twins:
         with no_short_cuts():
             expected = outcome(lambda: self.slow.session("s").sync(history))
         assert outcome(lambda: self.quick.session("s").sync(history)) == expected
+        views = self.quick._repository.query("s", lambda x: (x.live_view, LiveView.of(x.session)))
+        assert views[0] == views[1]
         if len(expected) == 2:
             self.history = self.slow.session("s").view().messages
 
@@ -184,6 +187,17 @@ def test_every_sync_does_what_reading_all_of_the_history_does(script):
                 twins.interfere(how, where)
             if sync:
                 twins.sync(cold=sync == "cold")
+        twins.sync(cold=True)
+
+
+@pytest.mark.parametrize("how", OTHERS)
+def test_a_digest_holds_no_longer_than_what_it_speaks_of(tmp_path, how):
+    with closing(Twins(tmp_path)) as twins:
+        twins.history += chat(10)
+        twins.sync(cold=True)
+        twins.interfere("adopt" if how == "sweep" else "fold", 40)
+        twins.interfere(how, 20)
+        twins.history.append(user("more"))
         twins.sync(cold=True)
 
 
