@@ -193,10 +193,10 @@ def test_every_sync_does_what_reading_all_of_the_history_does(script):
 @pytest.mark.parametrize("how", OTHERS)
 def test_a_digest_holds_no_longer_than_what_it_speaks_of(tmp_path, how):
     with closing(Twins(tmp_path)) as twins:
-        twins.history += chat(10)
+        twins.history += chat(72)
         twins.sync(cold=True)
-        twins.interfere("adopt" if how == "sweep" else "fold", 40)
-        twins.interfere(how, 20)
+        twins.interfere("adopt" if how == "sweep" else "fold", 80)
+        twins.interfere(how, 60)
         twins.history.append(user("more"))
         twins.sync(cold=True)
 
