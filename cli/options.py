@@ -2,7 +2,8 @@
 
 import re
 import sys
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import typer
@@ -47,6 +48,21 @@ def when(text: str | None, *, starts_range: bool = False) -> int | datetime | No
         minute=moment.minute if clock and clock[1] else 59,
         second=moment.second if clock and clock[2] else 59,
         microsecond=999_999,
+    )
+
+
+def moment(text: str | None, *, starts_range: bool) -> datetime | None:
+    """A time, or an age, which is counted back from now."""
+    if text is None:
+        return None
+    with suppress(typer.BadParameter, OverflowError):
+        if ago := age(text):
+            return datetime.now(UTC) - ago
+    with suppress(typer.BadParameter):
+        if isinstance(found := when(text, starts_range=starts_range), datetime):
+            return found
+    raise typer.BadParameter(
+        f"{text!r} is neither a time such as 2026-03-14 nor an age such as 7d."
     )
 
 

@@ -173,12 +173,23 @@ class Ledger:
         session_id: str | None = None,
         *,
         regex: bool = False,
+        words: bool = False,
+        project: str | os.PathLike[str] | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        speaker: str | None = None,
         limit: int | None = None,
     ) -> Hits:
-        """Finds text, ignoring case, in any message or summary: live, folded or retired."""
-        check_switches(regex=regex)
+        """Finds text, ignoring case, in any message, summary or system prompt, newest first.
+
+        With `words`, a text has to have all the words in any order, and the best come first.
+        `project` is a folder, and takes in those below it.
+        """
+        scope = search.Scope.of(project, since, until, speaker)
         session_id = self._existing(session_id)
-        return search.search(self._repository, text, session_id, regex=regex, limit=limit)
+        return search.search(
+            self._repository, text, session_id, regex=regex, words=words, limit=limit, scope=scope
+        )
 
     # Sweeping
 

@@ -1,6 +1,8 @@
 """A session, as a caller holds it. The state is in the ledger, so a handle never goes stale."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from foldbook.app.arguments import (
@@ -286,10 +288,26 @@ class Session:
         """What entered and what left the view between two versions or times."""
         return self._query(lambda opened: timeline.diff(opened, start, end))
 
-    def search(self, text: str, *, regex: bool = False, limit: int | None = None) -> Hits:
-        """Finds text in this session's messages and summaries, folded and retired ones too."""
-        check_switches(regex=regex)
-        return search.search(self._context.repository, text, self.id, regex=regex, limit=limit)
+    def search(
+        self,
+        text: str,
+        *,
+        regex: bool = False,
+        words: bool = False,
+        project: str | os.PathLike[str] | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        speaker: str | None = None,
+        limit: int | None = None,
+    ) -> Hits:
+        """Finds text in this session, as `Ledger.search` does in all of them."""
+        repository, scope = (
+            self._context.repository,
+            search.Scope.of(project, since, until, speaker),
+        )
+        return search.search(
+            repository, text, self.id, regex=regex, words=words, limit=limit, scope=scope
+        )
 
     def markdown(self, *, full: bool = False) -> str:
         """The conversation as Markdown: as the view has it, or with nothing folded."""

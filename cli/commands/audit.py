@@ -1,7 +1,6 @@
 """Commands that read a ledger and change nothing."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -9,10 +8,10 @@ import typer
 
 from foldbook.cli.app import Group
 from foldbook.cli.invocation import Invocation
-from foldbook.cli.options import BlockId, SessionName, when
+from foldbook.cli.options import BlockId, SessionName, moment, when
 from foldbook.cli.output import views
-from foldbook.cli.output.formatting import clipped, plural, problems, story, table
-from foldbook.cli.output.terminal import Line, Output, Styled
+from foldbook.cli.output.formatting import problems, story, table
+from foldbook.cli.output.terminal import Output, Styled
 
 group = Group("Audit")
 
@@ -173,30 +172,40 @@ def search(
     run: Invocation,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What to find, ignoring case.")],
     session: Annotated[str | None, typer.Option(help="Only in this session.")] = None,
+    words: Annotated[
+        bool, typer.Option("--words", help="Find all the words in any order, best first.")
+    ] = False,
     regex: Annotated[bool, typer.Option("--regex", help="TEXT is a regular expression.")] = False,
+    project: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Only sessions in or below this folder.")
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME_OR_AGE", help="From then on: 2026-03-14, or 7d.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME_OR_AGE", help="Up to then.")] = None,
+    speaker: Annotated[
+        str | None,
+        typer.Option(help="Only user, assistant, tool, host, summary, system or developer."),
+    ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Stop after this many hits.")] = None,
 ) -> Output:
-    """Find text in any message or summary, folded and retired ones too.
+    """Find text in any message, summary or system prompt, newest first.
 
-    Example: `foldbook search "connection refused" --session fix-login`
+    Example: `foldbook search "connection refused" --project . --since 7d`
     """
-    hits = run.ledger().search(text, run.session_id(session), regex=regex, limit=limit)
-
-    def lines() -> Iterator[Line]:
-        for index, hit in enumerate(hits):
-            if not index or hits[index - 1].session != hit.session:
-                yield Styled("bold", clipped(hit.session, 600))
-            where = f"{hit.status}, in {hit.block}" if hit.block else hit.status
-            yield [
-                Styled("cyan", f"  {hit.ref}"),
-                Styled("dim", f" {hit.role}, {where}: "),
-                hit.snippet,
-            ]
-        yield plural(len(hits), "hit") + (
-            ", and the limit is reached." if len(hits) == limit else "."
-        )
-
-    return Output(hits, lines(), problems(hits.errors), failed=bool(hits.errors))
+    start, end = moment(since, starts_range=True), moment(until, starts_range=False)
+    hits = run.ledger().search(
+        text,
+        run.session_id(session),
+        regex=regex,
+        words=words,
+        project=project,
+        since=start,
+        until=end,
+        speaker=speaker,
+        limit=limit,
+    )
+    return Output(hits, views.hits(hits, limit), problems(hits.errors), failed=bool(hits.errors))
 
 
 @group.command

@@ -8,6 +8,7 @@ from foldbook import (
     Diff,
     Entry,
     Explanation,
+    Hit,
     MessageInfo,
     RefInfo,
     Request,
@@ -53,6 +54,33 @@ def sessions(infos: Sequence[SessionInfo], *, whole_ids: bool = False) -> Iterat
         rows.append((name, info.source or "-", when, *counts, size(info.disk_bytes), title))
     counted = () if narrow else (">VERSION", ">MESSAGES", ">TOKENS")
     return table(("SESSION", "SOURCE", "LAST ACTIVE", *counted, ">DISK", "TITLE"), rows)
+
+
+def hits(found: Sequence[Hit], limit: int | None) -> Iterator[Line]:
+    for index, hit in enumerate(found):
+        if not index or found[index - 1].session != hit.session:
+            project = [Styled("dim", f"  {clipped(hit.project, 600)}")] if hit.project else []
+            yield [Styled("bold", clipped(hit.session, 600)), *project]
+        where = f"{hit.status}, in {hit.block}" if hit.block else hit.status
+        speaker = "prompt" if hit.ref == "system" else hit.role
+        yield [
+            Styled("dim", f"  {local_time(hit.at)[:-3]}"),
+            Styled("cyan", f"  {hit.ref}"),
+            Styled("dim", f" {speaker}, {where}: "),
+            *_marked(hit),
+        ]
+    yield plural(len(found), "hit") + (
+        ", and the limit is reached." if len(found) == limit else "."
+    )
+
+
+def _marked(hit: Hit) -> Iterator[Span]:
+    shown = 0
+    for start, end in hit.spans:  # two words may overlap
+        yield hit.snippet[shown:start]
+        yield Styled("bold", hit.snippet[max(shown, start) : end])
+        shown = max(shown, end)
+    yield hit.snippet[shown:]
 
 
 def view(session_id: str, shown: View, brief: bool) -> Iterator[Line]:

@@ -171,11 +171,15 @@ class Explanation:
 @dataclass
 class Hit:
     session: str
-    ref: str
+    ref: str  # or "system", for a system prompt
     status: str  # a message's status, or a block's state
     block: str | None  # the block that hides it
     role: str
     snippet: str
+    spans: tuple[tuple[int, int], ...]  # what matched, as slices of the snippet
+    at: datetime
+    version: int  # of the event that recorded it
+    project: str | None
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import zstandard
@@ -11,10 +12,12 @@ from foldbook.domain.ids import Digest
 from foldbook.formats.body import MAX_BODY_BYTES, Body, digest_of
 from foldbook.store.database import Database
 from foldbook.store.errors import CorruptPage
+from foldbook.store.search_index.vocabularies import SHELVES, Vocabularies, Vocabulary
 
 # Reading one body unpacks its neighbours too, so packs stay small.
 _PACK_BYTES = 64 * 1024
 _PACKS_PER_QUERY = 32
+_WORTH_A_VOCABULARY = 2 * _PACK_BYTES
 _INSERT_PACK = "INSERT INTO packs (session, data) VALUES (?, ?) RETURNING id"
 _SET_LOCATION = (
     "INSERT INTO bodies (digest, pack, slot) VALUES (?, ?, ?) "
@@ -42,12 +45,19 @@ class Pack(NamedTuple):
 
     data: bytes
     digests: list[Digest]  # by slot
+    size: int  # before compression
+    vocabulary: Vocabulary | None = None  # shared by the packs that were made with it
+    group_size: int = 0  # how many those are
 
 
 def packed(bodies: Iterable[Body]) -> Iterator[Pack]:
-    for batch in _batches(bodies):
-        data = _codec.compress(b"\n".join([body.raw for body in batch]))
-        yield Pack(data, [body.digest for body in batch])
+    batches = _batches(bodies)
+    while group := list(islice(batches, SHELVES)):
+        texts = [b"\n".join([body.raw for body in batch]) for batch in group]
+        vocabulary = Vocabulary.of(texts) if sum(map(len, texts)) >= _WORTH_A_VOCABULARY else None
+        for batch, text in zip(group, texts, strict=True):
+            digests = [body.digest for body in batch]
+            yield Pack(_codec.compress(text), digests, len(text), vocabulary, len(group))
 
 
 class BodyStore:
@@ -55,6 +65,7 @@ class BodyStore:
 
     def __init__(self, db: Database) -> None:
         self._db = db
+        self.vocabularies = Vocabularies(db, self.packs)
 
     def put(self, session_id: str, bodies: Mapping[Digest, Body]) -> None:
         """Stores those of the bodies that are new."""
@@ -71,12 +82,24 @@ class BodyStore:
         return new
 
     def put_packs(self, session_id: str, packs: Iterable[Pack]) -> None:
+        """Stores packs in the order that `packed` gave them, and indexes them."""
         locations = []
-        for pack in packs:
-            ((pack_id,),) = self._db.rows(_INSERT_PACK, [session_id, pack.data])
-            locations += [(digest, pack_id, slot) for slot, digest in enumerate(pack.digests)]
+        unindexed: dict[int, int] = {}
+        for vocabulary, group in groupby(packs, key=lambda pack: pack.vocabulary):
+            sizes = {}
+            for pack in group:
+                ((pack_id,),) = self._db.rows(_INSERT_PACK, [session_id, pack.data])
+                locations += [(digest, pack_id, slot) for slot, digest in enumerate(pack.digests)]
+                sizes[pack_id] = pack.size
+            # Without all of its packs, a vocabulary would keep words that no pack has.
+            if vocabulary and len(sizes) == pack.group_size:
+                self.vocabularies.add(vocabulary, [[pack_id] for pack_id in sizes])
+            else:
+                unindexed |= sizes
         # Sorted, so that two writers of the same bodies cannot wait for each other.
         self._db.write_rows(_SET_LOCATION, sorted(locations))
+        if unindexed:
+            self.vocabularies.add_later(unindexed)
 
     def get(self, digests: Sequence[Digest]) -> dict[Digest, Body]:
         return {body.digest: body for body in self.read(digests)}
@@ -168,13 +191,24 @@ class BodyStore:
                 remaining[pack] = next(iter(used.values()))
             else:
                 self._db.rows("DELETE FROM packs WHERE id = ?", [pack])
+        self.reindex(pack_ids)
         return remaining
+
+    def reindex(self, pack_ids: Collection[int]) -> None:
+        """Leaves the index only the words that these packs have now. Lock the ledger first."""
+        if pack_ids:
+            forgotten = self.vocabularies.forget(pack_ids)
+            self.vocabularies.index(forgotten & self.packs_in_use())
 
     def owners(self) -> dict[Digest, str]:
         """Every body, with the session that its disk use counts for."""
         return dict(
             self._db.rows("SELECT digest, session FROM bodies JOIN packs ON packs.id = bodies.pack")
         )
+
+    def owners_of(self, pack_ids: Collection[int]) -> set[str]:
+        sql = "SELECT session FROM packs WHERE id IN"
+        return {session_id for (session_id,) in self._db.rows_in(sql, list(pack_ids))}
 
     def packs_of(self, session_ids: Collection[str]) -> set[int]:
         return {
@@ -195,8 +229,10 @@ class BodyStore:
     def destroy(self, digests: Collection[Digest]) -> None:
         """Deletes bodies, and every copy of their bytes."""
         holding = self.packs_with(self.read(list(digests)))
+        unreadable = self.locate(list(digests)).keys() - holding
         self.delete(digests)
         self.compact(holding)
+        self.reindex(unreadable)  # the index still has the words that they had
 
 
 def _unpack(data: bytes) -> bytes:

@@ -8,7 +8,10 @@ migration: raise the projection's version instead.
 from collections.abc import Callable
 
 from foldbook.store import import_state, last_sync
+from foldbook.store.bodies import BodyStore
 from foldbook.store.database import Database
+from foldbook.store.log import EventLog
+from foldbook.store.search_index import segments, vocabularies
 
 
 def _to_format_2(db: Database) -> None:
@@ -16,8 +19,15 @@ def _to_format_2(db: Database) -> None:
 
 
 def _to_format_3(db: Database) -> None:
+    """Format 3 adds what imports have read, what was last synced, and the search index."""
     import_state.create_tables(db)
     last_sync.create_tables(db)
+    vocabularies.create_tables(db)
+    segments.create_table(db)
+    bodies = BodyStore(db)
+    bodies.reindex(bodies.packs_in_use())
+    for (session_id,) in db.rows("SELECT DISTINCT originator_id FROM stored_events"):
+        segments.Segments(db, EventLog(db)).rebuild(session_id)
 
 
 MIGRATIONS: list[Callable[[Database], None]] = [_to_format_2, _to_format_3]

@@ -93,7 +93,7 @@ JSON_FIELDS = {
     "expand s b1": "role",
     "blocks s": "id tier state",
     "refs s": "ref status",
-    "search own2": "session ref status block",
+    "search own2": "session ref status block at project spans",
     "report s": "path",
     "foldable r --spare 0": "start end tokens",
     "fold s m4 m5 --summary S": "id tier covered widened left_out",

@@ -48,13 +48,14 @@ def open_at_once(location, fates):
     return processes
 
 
-def test_format_1_becomes_format_2(stored, location):
+@pytest.mark.parametrize("older", range(1, schema.FORMAT))
+def test_an_older_format_becomes_the_current_one(stored, location, older):
     stored.session("s").append(chat(2))
-    set_format(location, 1)
+    set_format(location, older)
 
     with Ledger(location) as ledger:
         assert ledger.session("s").view().messages == chat(2)
-    assert stored_format(location) == 2
+    assert stored_format(location) == schema.FORMAT
 
 
 @pytest.mark.parametrize("value", [schema.FORMAT + 1, 0, "two"])

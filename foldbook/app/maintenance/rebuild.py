@@ -1,5 +1,6 @@
 """Rebuilding projections from events: on request, and when a release has changed them."""
 
+from foldbook.app.maintenance import search_index
 from foldbook.app.progress import Progress, tracked
 from foldbook.app.results import Drift, Problem, RebuildReport
 from foldbook.domain.errors import DamagedSession
@@ -10,6 +11,19 @@ from foldbook.store.storage import Storage
 
 
 def rebuild(
+    storage: Storage, session_id: str | None, progress: Progress, *, check: bool, accept_loss: bool
+) -> RebuildReport:
+    report = _rebuild_sessions(storage, session_id, progress, check=check, accept_loss=accept_loss)
+    if session_id is None:  # the index of words is the whole ledger's
+        drift = [
+            Drift(name, search_index.NAME)
+            for name in search_index.check_words(storage, mend=not check)
+        ]
+        report.drift += [found for found in drift if found not in report.drift]
+    return report
+
+
+def _rebuild_sessions(
     storage: Storage, session_id: str | None, progress: Progress, *, check: bool, accept_loss: bool
 ) -> RebuildReport:
     """Each session has a transaction of its own, so writers on the others go on."""
@@ -25,6 +39,8 @@ def rebuild(
                 else:
                     replayed = Replay(storage, name, accept_loss=accept_loss).run()
                 drifted = replayed.drift() if check else replayed.write()
+                if search_index.check_session(storage, name, mend=not check):
+                    drifted = [*drifted, search_index.NAME]
             except SESSION_FAULTS as error:
                 report.errors.append(Problem.of(name, error))
                 if isinstance(error, DamagedSession) and not check:
@@ -37,4 +53,4 @@ def rebuild(
 
 
 def rebuild_all(storage: Storage, progress: Progress) -> RebuildReport:
-    return rebuild(storage, None, progress, check=False, accept_loss=False)
+    return _rebuild_sessions(storage, None, progress, check=False, accept_loss=False)

@@ -30,6 +30,7 @@ class _Plan:
 
     swaps: dict[Digest, Swap] = field(default_factory=dict)
     packs: set[int] = field(default_factory=set)
+    unreadable: set[int] = field(default_factory=set)  # packs
     in_ids: set[Digest] = field(default_factory=set)  # bodies that keep it, in an id of their own
 
 
@@ -94,8 +95,10 @@ def carry_over(repository: Repository, session_ids: Sequence[str]) -> list[Probl
 
 
 def _scan(storage: Storage, find: Finder, may_hold: Callable[[bytes], bool]) -> _Plan:
-    plan = _Plan()
+    plan = _Plan(unreadable=storage.bodies.packs_in_use())
     for pack, data in storage.bodies.packs():
+        if data:
+            plan.unreadable.discard(pack)
         for raw in filter(may_hold, data.split(b"\n") if may_hold(data) else ()):
             body = Body(raw)
             try:
@@ -175,6 +178,7 @@ def _apply(
     if fix:
         storage.bodies.replace({digest: swap.new.digest for digest, swap in plan.swaps.items()})
         storage.bodies.compact(plan.packs)
+        storage.bodies.reindex(plan.unreadable)  # the index has their words, and maybe the secret
 
 
 def _report_ids(storage: Storage, plan: _Plan, secret: str, report: RedactReport) -> None:

@@ -12,6 +12,7 @@ from foldbook.projections import catalogue
 from foldbook.store import holdings, integrity
 from foldbook.store.errors import SESSION_FAULTS
 from foldbook.store.repository import Repository
+from foldbook.store.search_index.segments import Segments
 from foldbook.store.storage import Storage
 
 
@@ -67,6 +68,7 @@ def _delete(storage: Storage, doomed: set[str], survivors: list[str]) -> None:
             storage.bodies.hand_over(pack, heirs.get(digest, ""))
     for name in doomed:
         storage.sessions.delete(name)
+    Segments.of(storage).forget(doomed)
     storage.imports.forget(doomed)
 
 

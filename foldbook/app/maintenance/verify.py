@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from foldbook.app.arguments import checked_id
+from foldbook.app.maintenance import search_index
 from foldbook.app.progress import Progress, tracked
 from foldbook.app.results import Head, Problem, VerifyReport
 from foldbook.domain.errors import (
@@ -29,12 +30,15 @@ def verify(
     }
     names = [session_id] if session_id else sorted({*storage.sessions.ids(), *kept})
     report = VerifyReport(ok=True, sessions=[], errors=[])
+    misindexed = set() if session_id else set(search_index.check_words(storage, mend=False))
     for name in tracked(progress, "Verifying", names):
         damage = None
         with storage.reading():
             was_quarantined = name in storage.sessions.quarantined()
             try:
                 report.sessions.append(_verify(storage, name, kept.get(name)))
+                if search_index.check_session(storage, name, mend=False):
+                    misindexed.add(name)
             except (*SESSION_FAULTS, Refused, UnknownSession) as error:
                 report.errors.append(Problem.of(name, error))
                 damage = error if isinstance(error, DamagedSession) else None
@@ -44,6 +48,10 @@ def verify(
                 storage.writing(name),
             ):  # an auditor may only be able to read
                 storage.sessions.quarantine(name, damage)
+    # Nothing but a search goes by the index, so its sessions stay in service.
+    for name in sorted(misindexed):
+        problem = f"the search index of session {name} is damaged, which a rebuild mends."
+        report.errors.append(Problem(problem, name))
     report.ok = not report.errors
     return report
 

@@ -122,7 +122,7 @@ def _search(context: SessionContext, given: SearchContext) -> str:
         )
     lines = [
         f"{hit.ref} ({hit.role}, {f'in {hit.block}' if hit.block else hit.status}): {hit.snippet}"
-        for hit in hits[-_MAX_HITS:]
+        for hit in reversed(hits[:_MAX_HITS])
     ]
     shown = f"The last {_MAX_HITS} of {len(hits)}" if len(hits) > _MAX_HITS else str(len(hits))
     return "\n".join([f"{shown} found. Pass a ref to decompress to read it whole.", *lines])

@@ -36,7 +36,7 @@ def test_only_that_occurrence_goes_and_the_report_names_the_others(stored):
     assert texts(session)[2:] == ["[redacted]", "Again?", "yes"]
     assert session.append([assistant("And?"), user("yes")]).entries[-1].text == "yes"
     assert texts(other) == [stored.session("new").sync([user("yes")]).entries[0].text] == ["yes"]
-    assert [hit.ref for hit in session.search("yes")] == ["m00005", "m00007"]
+    assert [hit.ref for hit in session.search("yes")] == ["m00007", "m00005"]
     assert stored.verify().ok
 
 

@@ -252,7 +252,7 @@ def test_search_and_redaction_see_through_any_json_escape(ledger, session, spell
         [call_with(arguments), {"role": "tool", "tool_call_id": "c", "content": arguments}]
     )
 
-    assert [hit.ref for hit in ledger.search(secret)] == ["m00001", "m00002"]
+    assert [hit.ref for hit in ledger.search(secret)] == ["m00002", "m00001"]
     ledger.redact(secret, fix=True)
 
     for text in (arguments_in(session, "m1"), session.message("m2").text):

@@ -59,10 +59,10 @@ def test_search_finds_live_folded_and_retired_text_and_names_what_hides_it(store
 
     assert found == [
         ("other", "m00001", "live", None),
-        ("s", "m00001", "folded", "b2"),
-        ("s", "m00003", "live", None),
-        ("s", "m00004", "retired", None),
         ("s", "b1", "folded", "b2"),
+        ("s", "m00004", "retired", None),
+        ("s", "m00003", "live", None),
+        ("s", "m00001", "folded", "b2"),
     ]
     assert [hit.ref for hit in session.search(r"needle t\w+e$", regex=True)] == m(4)
     assert len(stored.search("needle", limit=2)) == 2
@@ -98,7 +98,7 @@ def test_search_finds_what_reading_every_message_finds(tmp_path_factory, texts, 
         found = [hit.ref for hit in ledger.search(query)]
 
     holding = [n for n, text in enumerate(texts, 1) if query.casefold() in text.casefold()]
-    assert found == m(*holding)
+    assert found == m(*reversed(holding))
 
 
 def test_search_sees_tool_arguments_but_not_the_json_around_them(session):
