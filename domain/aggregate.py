@@ -80,6 +80,7 @@ class SessionAggregate(State):
         event = stamped.event
         evolve(self, event)
         self.timing.note(stamped)
+        self.log_bytes += stamped.size
         self._last_layout = None
         if not isinstance(event, MessagesRecorded):
             self._blanks = None

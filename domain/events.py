@@ -229,6 +229,7 @@ class Stamped(NamedTuple):
     reason: str | None
     event: Event
     hash: bytes
+    size: int = 0  # bytes, as it is stored
 
     @property
     def is_imported(self) -> bool:

@@ -49,6 +49,7 @@ class State:
     version: Version = NO_VERSION
     profile: Profile = field(default_factory=Profile)
     timing: Timing = field(default_factory=Timing)
+    log_bytes: int = 0  # of all its events
 
     # The conversation
     live: Runs = ()  # its places, folded ones included

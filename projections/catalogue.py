@@ -26,11 +26,12 @@ CATALOGUE = Table(
         "project": "TEXT",
         "model": "TEXT",
         "context_tokens": "BIGINT",
+        "log_bytes": "BIGINT",
     },
     key_size=1,
 )
 # Only the last event's row would stay, so `summarise` fills it once, at the end of a command.
-PROJECTION = Projection("catalogue", 2, (CATALOGUE,), project=None)
+PROJECTION = Projection("catalogue", 3, (CATALOGUE,), project=None)
 
 _YEAR_9999 = 253_370_764_800_000_000
 
@@ -50,6 +51,7 @@ class Listing(NamedTuple):
     project: str | None = None
     model: str | None = None
     context_tokens: int | None = None  # None if no provider has counted
+    log_bytes: int = 0
 
 
 def summarise(rows: Rows, session: SessionAggregate, view: LiveView, head: bytes) -> None:
@@ -71,6 +73,7 @@ def summarise(rows: Rows, session: SessionAggregate, view: LiveView, head: bytes
         profile.project,
         session.last_request.model,
         context_tokens(session, view.tokens) if is_counted else None,
+        session.log_bytes,
     )
 
 

@@ -113,4 +113,4 @@ def _project(rows: Rows, state: State, stamped: Stamped) -> None:
 
 
 _TABLES = (snapshots.SNAPSHOTS, block_index.BLOCKS, block_index.BLOCK_STATES)
-PROJECTION = Projection("live-view", 3, _TABLES, _project)
+PROJECTION = Projection("live-view", 4, _TABLES, _project)

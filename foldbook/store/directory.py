@@ -54,9 +54,9 @@ class Directory:
 
     def disk_use(self) -> Counter[str]:
         """Bytes of events, snapshots and bodies. A shared body counts where it was first stored."""
-        totals: Counter[str] = Counter()
+        listed = filter(catalogue.is_readable, self.listings())
+        totals = Counter({row.session: row.log_bytes for row in listed})
         for owner, column, table in (
-            ("originator_id", "state", "stored_events"),
             ("originator_id", "state", "snapshots"),
             ("session", "data", "packs"),
         ):

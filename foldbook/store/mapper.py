@@ -66,7 +66,7 @@ def decode(stored: StoredEvent) -> Stamped:
             f"session {stored.originator_id} has an event that this release cannot read: "
             f"{stored.topic}, at version {version}. Upgrade Foldbook to open it."
         ) from None
-    return Stamped(version, at, actor, reason, event, stored.state[:HASH_SIZE])
+    return Stamped(version, at, actor, reason, event, hash_of(stored), len(stored.state))
 
 
 def strings_in(state: bytes) -> list[str]:

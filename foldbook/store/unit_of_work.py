@@ -80,7 +80,7 @@ class UnitOfWork:
 
     def copy(self, stored: StoredEvent) -> None:
         """Appends an event from an export, byte for byte."""
-        _, at, actor, reason, event, _ = mapper.decode(stored)
+        _, at, actor, reason, event, *_ = mapper.decode(stored)
         self._append(mapper.payload_of(stored), at, actor, reason, event)
 
     def inherit(self, stamped: Stamped) -> None:
@@ -94,7 +94,9 @@ class UnitOfWork:
         opened, session = self.opened, self.opened.session
         version = Version(session.version + 1)
         stored = mapper.seal(session.id, version, event.topic, opened.head, payload)
-        stamped = Stamped(version, at, actor, reason, event, mapper.hash_of(stored))
+        stamped = Stamped(
+            version, at, actor, reason, event, mapper.hash_of(stored), len(stored.state)
+        )
         opened.apply(stamped)
         self._events.append(stored)
         self._unwritten_bytes += len(stored.state)
