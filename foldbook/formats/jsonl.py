@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
-import orjson
+from pydantic_core import from_json
 
 from foldbook.domain.errors import InvalidInput, LimitExceeded
 from foldbook.formats.body import MAX_BODY_BYTES, MAX_NESTING, too_deep
@@ -20,8 +20,6 @@ _BAD_BYTE = re.compile("[\udc80-\udcff]")
 _ANY_OBJECT = re.compile(r'\{"')
 _OBJECT_THAT_IS_NO_VALUE = re.compile(r'(?<![:\[,])\{"')
 _MOST_FAILURES = 64  # each costs a pass over the line
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_LONG_NUMBER = b"0" * 19  # orjson would make a float of an integer over 64 bits
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -84,17 +82,13 @@ def located_values(
     while line := stream.readline(MAX_LINE_LENGTH):
         if len(line) == MAX_LINE_LENGTH:
             raise _too_long(number)
-        try:
-            values = (
-                None if _LONG_NUMBER in line.translate(_DIGITS_AS_ZEROS) else [orjson.loads(line)]
-            )
-        except orjson.JSONDecodeError:
-            values = None
-        if values is None:
-            text = line.decode(errors="surrogateescape")
-            values = [value for _, value in json_values([(number, text)], skip)]
-        for value in values:
-            yield number, offset if len(values) == 1 else -1, value
+        try:  # twice as fast as json, and unlike orjson it keeps an integer of any size
+            value = from_json(line, allow_inf_nan=False, cache_strings="keys")
+        except ValueError:
+            found = list(json_values([(number, line.decode(errors="surrogateescape"))], skip))
+            yield from ((number, offset if len(found) == 1 else -1, value) for _, value in found)
+        else:
+            yield number, offset, value
         number, offset = number + 1, offset + len(line)
 
 

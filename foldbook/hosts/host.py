@@ -10,6 +10,7 @@ from foldbook.formats.message import name
 from foldbook.hosts.story import Story
 
 _LATEST = 253_370_764_800_000  # the year 9999, in milliseconds
+_NUMBERS = (int, float)
 
 
 class SourceFile(Protocol):
@@ -86,6 +87,6 @@ def moment(value: object) -> int | None:
         except ValueError:
             return None
         value = 1000 * (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
-    if isinstance(value, int | float) and 1 < value < _LATEST:
+    if isinstance(value, _NUMBERS) and 1 < value < _LATEST:
         return round(value * 1000)
     return None

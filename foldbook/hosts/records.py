@@ -2,8 +2,15 @@
 
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, WrapValidator
-from pydantic import ValidatorFunctionWrapHandler as Handler
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    GetCoreSchemaHandler,
+    GetPydanticSchema,
+    ValidationError,
+)
+from pydantic_core import CoreSchema, core_schema
 
 from foldbook.hosts.host import SourceFile, identifier, moment
 
@@ -14,18 +21,15 @@ class Record(BaseModel):
     model_config = ConfigDict(extra="ignore", frozen=True, defer_build=True)
 
 
-def _or_none(value: Any, handler: Handler) -> Any:
-    try:
-        return handler(value)
-    except ValidationError:
-        return None
+def _or_none(source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+    return core_schema.with_default_schema(handler(source), default=None, on_error="default")
 
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
 
 # A wrong value in one of these is taken for none, so that it cannot cost the record its words.
-Lenient = Annotated[T | None, WrapValidator(_or_none)]
+Lenient = Annotated[T | None, GetPydanticSchema(_or_none)]
 Identifier = Annotated[str | None, BeforeValidator(identifier)]
 Moment = Annotated[int | None, BeforeValidator(moment)]
 

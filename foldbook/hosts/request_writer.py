@@ -17,6 +17,7 @@ from foldbook.hosts.told import Told
 from foldbook.store.unit_of_work import UnitOfWork
 
 _LONGEST_MODEL_NAME = 200
+_UNCOUNTED = Usage()
 
 Keep = Callable[[Body, str | None], Digest]  # is given a body and its fingerprint
 Resolve = Callable[[ops.Listed, Keep], SentItem | None]
@@ -39,7 +40,7 @@ class RequestWriter:
         self._instructions: dict[str, Body] = {}
         self._newest = 0  # the highest handle that any request has had
         self._key: str | None = None
-        self._usage = Usage()
+        self._usage = _UNCOUNTED
         self._pending: tuple[RequestFacts, int, list[SentItem]] | None = None
 
     @property
@@ -75,9 +76,15 @@ class RequestWriter:
         model = name(send.model[:_LONGEST_MODEL_NAME]) if send.model else None
         kept = {field: self._work.keep(body) for field, body in self._instructions.items()}
         facts = RequestFacts(
-            view, estimate, self._key, model, exact=send.is_exact, sent_at=self._work.at
+            view,
+            estimate,
+            self._key,
+            model,
+            exact=send.is_exact,
+            system=kept.get("system"),
+            tools=kept.get("tools"),
+            sent_at=self._work.at,
         )
-        facts = facts._replace(system=kept.get("system"), tools=kept.get("tools"))
         self._pending = (facts, self._agreed, rest)
         self._agreed = len(self._listed)
 
@@ -85,7 +92,7 @@ class RequestWriter:
         self._usage = storable(usage)
 
     def write_if_counted(self) -> None:
-        if self._usage != Usage():
+        if self._pending and self._usage != _UNCOUNTED:
             self._write()
 
     def flush(self) -> None:
@@ -96,7 +103,7 @@ class RequestWriter:
             recounted = self._work.run(requests.recount(session, last, self._usage))
             if recounted:
                 self._told.note_request(recounted, session.version)
-        self._key, self._usage = None, Usage()
+        self._key, self._usage = None, _UNCOUNTED
 
     def is_in_the_ledger(self, count: int) -> bool:
         """Whether the story's last request and the ledger's begin with the same messages."""

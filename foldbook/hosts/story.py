@@ -1,11 +1,14 @@
 """What a parser tells a conversation to. It makes operations, and knows nothing of the ledger."""
 
+from bisect import insort
 from collections.abc import Callable, Iterable, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
+from math import inf
 from typing import NamedTuple, TypedDict, Unpack
 
 from foldbook.domain.sync.alignment import shared_prefix
 from foldbook.domain.values import RetireCause, Usage
+from foldbook.formats.fingerprint import fingerprint
 from foldbook.hosts import operations as ops
 from foldbook.hosts.operations import CompactionHandle, Handle, Json, Listed, Operation
 from foldbook.hosts.past import FORGOTTEN, Past, start_again
@@ -35,7 +38,9 @@ class Story:
         self.past = Past() if past is None else past
         self.compaction: CompactionHandle | None = None  # the one that the model now sees
         self._receive = receive
+        self._said: object = None  # what that gave for the last message
         self._order: list[Handle] = []
+        self._inserted: dict[Handle, tuple[float, ...]] = {}  # the ranks of those not said last
         self._live: set[Handle] = set()
         self._by_key: dict[str, Handle] = {}
         self._compactions: dict[CompactionHandle, _Compaction] = {}
@@ -79,20 +84,28 @@ class Story:
             self._by_key[key] = handle
         self._live.add(handle)
         parts = injected if isinstance(injected, bool) else tuple(injected)
-        self._receive(ops.Say(handle, message, key, before, is_prompt, parts))
+        self._said = self._receive(ops.Say(handle, message, key, before, is_prompt, parts))
         return handle
+
+    def fingerprint(self, last_said: Json) -> str:
+        """The writer has worked it out, unless it could not read the message."""
+        return self._said if isinstance(self._said, str) else fingerprint(last_said)
 
     def _add(self, before: Handle | None) -> Handle:
         handle = Handle(len(self._order) + 1)
         if before:
-            recent = _recent_position(self._order, before)
-            self._order.insert(self._order.index(before) if recent is None else recent, handle)
+            self._inserted[handle] = (*self._rank(before)[:-1], handle, inf)
+            insort(self._order, handle, key=self._rank)
             self._replace_in_next((before,), [handle, before])
         else:
             self._order.append(handle)
             if self._next is not None:
                 self._next.append(handle)
         return handle
+
+    def _rank(self, handle: Handle) -> tuple[float, ...]:
+        """Sorts as the conversation does. With 9 said ahead of 4, (4, 9, inf) is below (4, inf)."""
+        return self._inserted.get(handle) or (handle, inf)
 
     def _is_behind(self, handle: Handle) -> bool:
         """Whether it has left, and the conversation has gone on past its place."""
@@ -154,11 +167,11 @@ class Story:
 
     def visible(self) -> list[Handle]:
         """The messages that the model now sees, in order."""
-        live = filter(self._live.__contains__, self._order)
         if not self.compaction:
-            return list(live)
+            return list(filter(self._live.__contains__, self._order))
         kept, upto, *_ = self._compactions[self.compaction]
-        return [handle for handle in live if handle > upto or handle in kept]
+        later = map(Handle, range(upto + 1, len(self._order) + 1))
+        return sorted(self._live.intersection(chain(kept, later)), key=self._rank)
 
     # Requests
 
@@ -235,6 +248,7 @@ class Story:
         """What follows bears on every message that the model sees, so none may be forgotten."""
         if self.past and not self.compaction:
             start_again()
+        self.unmark()
 
     def _send(
         self, key: str | None, model: str | None, known: int, rest: list[Listed], *, is_exact: bool

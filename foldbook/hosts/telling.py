@@ -21,6 +21,8 @@ SMALLEST_BOOKMARKED = 128 * 2**10  # bytes. A smaller file is as quickly read in
 # The end of a file is told again, so that a rewind or a compaction can reach a little way back.
 TOLD_AGAIN = 32 * 2**10
 _MOST_CHECKPOINTS = 8
+_REACHING_BACK = (ops.Drop, ops.BringBack, ops.Rewrite, ops.Compact, ops.ShowCompaction)
+_BEARING_ON_MARKS = frozenset({ops.Mark, ops.Send, ops.Unmark, *_REACHING_BACK})
 
 
 def sources(notes: ImportLog, host: Host, counter: TokenCounter | None) -> Iterator[Source]:
@@ -93,16 +95,21 @@ class _Marks:
         self._expected = start.position if start.past else None
         self._mark: tuple[ops.Mark, int] | None = None
 
-    def apply(self, operation: ops.Operation) -> None:
+    def apply(self, operation: ops.Operation) -> object:
+        answer = self._writer.apply(operation)
+        if type(operation) not in _BEARING_ON_MARKS:
+            return answer
         if type(operation) is ops.Mark:
             self._mark = operation, self._names.count
+        elif type(operation) is ops.Send:
+            if self._mark:
+                self._note(*self._mark, self._writer.position(operation))
+            self._mark = None
         elif type(operation) is ops.Unmark:
             self.checkpoints.clear()
-        else:
-            self._writer.apply(operation)
-            if self._mark and type(operation) is ops.Send:
-                self._note(*self._mark, self._writer.position(operation))
-                self._mark = None
+        else:  # it may reach back past any mark, so only the last is worth a try
+            self.checkpoints = deque(list(self.checkpoints)[-1:], _MOST_CHECKPOINTS)
+        return answer
 
     def check_taken_up(self) -> None:
         if self._expected:

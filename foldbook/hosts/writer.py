@@ -105,12 +105,13 @@ class Writer:
     def _blocks(self) -> dict[str | None, Block]:
         return {r.block.host_id: r.block for r in self._work.session.index.blocks()}
 
-    def apply(self, operation: ops.Operation) -> None:  # noqa: C901  # one case for each
+    def apply(self, operation: ops.Operation) -> str | None:  # noqa: C901  # one case for each
+        """Gives the fingerprint of a message that is said."""
         match operation:
             case ops.At():
                 self._begin_moment(*operation)
             case ops.Say():
-                self._say(operation)
+                return self._say(operation)
             case ops.Send():
                 self._send(operation)
             case ops.Count():
@@ -139,6 +140,7 @@ class Writer:
                 pass  # they are for the bookmark
             case _:
                 assert_never(operation)
+        return None
 
     def finish(self) -> str | None:
         """May give a note for the report."""
@@ -192,11 +194,11 @@ class Writer:
             self._title = str(title)
         self._profile |= {k: name(v) if isinstance(v, str) else v for k, v in settings.items()}
 
-    def _say(self, say: ops.Say) -> None:
+    def _say(self, say: ops.Say) -> str | None:
         injected = EVERY_PART if say.injected is True else say.injected or ()
         parsed = self._read(say.message, injected)
         if parsed is None:
-            return
+            return None
         before = self._place_of.get(say.before, NO_PLACE) if say.before else NO_PLACE
         key = self._key_for(say, parsed, before)
         if place := self._told.places.get(key):
@@ -216,6 +218,7 @@ class Writer:
             is_title = say.is_prompt and not self._title and not self._work.session.profile.title
             self._write(title=parsed.body.digest if is_title else None)
             self._record(say.handle, parsed, key, before)
+        return parsed.facts.fingerprint
 
     def _key_for(self, say: ops.Say, parsed: ParsedMessage, before: Place) -> str:
         if key := say.key and name(say.key):

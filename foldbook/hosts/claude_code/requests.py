@@ -33,6 +33,7 @@ class Requests:
         self._new: list[Handle] | None = []  # since the last request. None: look at everything.
         self._sent_as: dict[Handle, list[Json]] = {}
         self._model: str | None = story.past.memo.get("model")
+        self._has_thinking = bool(story.past.memo.get("has_thinking"))  # in any reply so far
         self._was_listed = bool(story.past.memo.get("is_listed"))  # the last request
         self._is_past_listed = self._was_listed
         self._is_listing_stale = False  # whether a message has changed since that request
@@ -88,9 +89,8 @@ class Requests:
     def note(self, attachment: Attachment, line: int) -> None:
         """Takes in an attachment that changes later requests, and is not itself sent."""
         if attachment.type == "thinking_stripped" and attachment.scope == "all":
-            self._story.revisit()
             self._thinking_from = next(reversed(self.held), 0)
-            self.review()
+            self._revisit_thinking()
         elif attachment.type == "prompt_snapshot" and attachment.system_prompt:
             self._prefix = attachment.cli_prefix or self._prefix
             texts = (self._prefix, "\n\n".join(attachment.system_prompt))
@@ -113,7 +113,11 @@ class Requests:
                 self._story.revisit()
             self._arrange(model)
         if mark:
-            memo = {"model": self._model, "is_listed": bool(listing)}
+            memo = {
+                "model": self._model,
+                "is_listed": bool(listing),
+                "has_thinking": self._has_thinking,
+            }
             mark(
                 memo,
                 [*set(self._snapshot_lines.values()), *(self._recorded.lines() if listing else ())],
@@ -139,8 +143,7 @@ class Requests:
 
     def _arrange(self, model: str | None) -> None:
         if model and self._model and model != self._model:
-            self._story.revisit()
-            self.review()
+            self._revisit_thinking()
         self._model = model or self._model
         handles = self._story.visible() if self._new is None else self._new
         self._new = []
@@ -151,9 +154,15 @@ class Requests:
             else:
                 self._arrange_turn(list(run))
 
+    def _revisit_thinking(self) -> None:
+        if self._has_thinking:
+            self._story.revisit()
+        self.review()
+
     def _reply_as_sent(self, handle: Handle) -> list[Json]:
         held = self.held[handle]
         bare = wording.without_thinking(held.message)
+        self._has_thinking |= len(bare["content"]) < len(held.message["content"])
         if not bare["content"]:
             return []
         is_foreign = held.model and held.model != self._model

@@ -48,11 +48,10 @@ class History:
             return None
         is_prompt, injected = authorship(item, body)
         is_prompt = is_prompt and not before
-        words = fingerprint(body)
         tokens = estimate_tokens(DIALECT.parts(body)) if is_prompt else 0
         # No key: many items have no id, and a compaction gives the same words a new one.
         handle = self._story.say(body, before=before, is_prompt=is_prompt, injected=injected)
-        self._fingerprints[handle] = words
+        self._fingerprints[handle] = self._story.fingerprint(body)
         if is_prompt:
             self._prompt_tokens[handle] = tokens
         if is_prompt or (item.type == "agent_message" and not before):
