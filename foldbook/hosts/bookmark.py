@@ -27,7 +27,7 @@ from foldbook.hosts.told import Told
 from foldbook.store.unit_of_work import UnitOfWork
 
 _COMPARED_BYTES = 16 * 2**10  # at the file's start, and ahead of the mark
-_FIRST_ITEMS, _LAST_ITEMS = 8, 32  # of a request. The next one rarely parts from it elsewhere.
+_FIRST_ITEMS, _LAST_ITEMS = 256, 32  # of a request. The next one rarely parts from it elsewhere.
 _CHECKSUM_BYTES = 32
 # What a person can do to a session without changing how an import goes on
 _HARMLESS = (

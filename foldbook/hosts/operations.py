@@ -1,6 +1,6 @@
 """What can happen in a host's conversation. A parser gives these, and the writer applies them.
 
-They are plain data, so that they can come from another process.
+They are plain data. The writer answers `Say` and `Recall` with fingerprints.
 """
 
 from typing import Any, NamedTuple, NewType
@@ -106,6 +106,10 @@ class Unmark(NamedTuple):
     """No mark so far can be used."""
 
 
+class Recall(NamedTuple):
+    """Asks for the fingerprints of the n forgotten messages in view. They get handles -n to -1."""
+
+
 Operation = (
     At
     | Describe
@@ -120,4 +124,5 @@ Operation = (
     | Count
     | Mark
     | Unmark
+    | Recall
 )

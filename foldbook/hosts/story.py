@@ -4,7 +4,7 @@ from bisect import insort
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, takewhile
 from math import inf
-from typing import NamedTuple, TypedDict, Unpack
+from typing import NamedTuple, TypedDict, Unpack, cast
 
 from foldbook.domain.sync.alignment import shared_prefix
 from foldbook.domain.values import RetireCause, Usage
@@ -244,6 +244,18 @@ class Story:
         """The marks so far have turned out to be of no use."""
         self._receive(ops.Unmark())
 
+    def recall(self) -> dict[Handle, str]:
+        """The forgotten messages that the model sees, in order, with their fingerprints.
+
+        A compaction may keep those that are sent as they are.
+        """
+        if not self.past or self.compaction:
+            return {}
+        fingerprints = cast("list[str]", self._receive(ops.Recall()))
+        recalled = {Handle(n): each for n, each in enumerate(fingerprints, -len(fingerprints))}
+        self._live.update(recalled)
+        return recalled
+
     def revisit(self) -> None:
         """What follows bears on every message that the model sees, so none may be forgotten."""
         if self.past and not self.compaction:
@@ -276,8 +288,8 @@ class Story:
             summary = ops.SummaryOf(self.compaction)
             if after in shown:
                 position = shown.index(after) + 1
-            elif self.past:  # it covers all that is forgotten
-                position = 0
+            elif self.past:  # the first message that it covers is forgotten
+                position = start_again() if min(kept, default=0) < 0 else 0
             else:  # where the first message that it covers stood
                 live = filter(self._live.__contains__, self._order)
                 position = len(list(takewhile(kept.__contains__, live)))

@@ -15,8 +15,7 @@ from typing import NamedTuple, assert_never
 
 from foldbook.domain import imports
 from foldbook.domain.blocks import build
-from foldbook.domain.errors import InvalidInput, LimitExceeded
-from foldbook.domain.ids import NO_PLACE, NO_REF, Digest, Number, Place, Version
+from foldbook.domain.ids import NO_PLACE, Digest, Number, Place, Version
 from foldbook.domain.messages import Placement
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
@@ -25,7 +24,6 @@ from foldbook.domain.values import (
     EVERY_PART,
     TYPED,
     Block,
-    Message,
     SentBody,
     SentItem,
     owner_of,
@@ -33,22 +31,20 @@ from foldbook.domain.values import (
 from foldbook.formats import dialects
 from foldbook.formats.body import Body
 from foldbook.formats.dialects import Json
-from foldbook.formats.message import ParsedMessage, as_summary, name, read_at
-from foldbook.formats.scrubbing import still_redacted
+from foldbook.formats.message import ParsedMessage, as_summary, name
 from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts import operations as ops
+from foldbook.hosts.changes import Changes
 from foldbook.hosts.erased_texts import ErasedTexts
 from foldbook.hosts.host import Host
 from foldbook.hosts.marks import Position, Start, block_named
 from foldbook.hosts.operations import CompactionHandle, Handle
+from foldbook.hosts.reader import Reader
 from foldbook.hosts.request_writer import Keep, RequestWriter
 from foldbook.hosts.sources import ImportLog, move
 from foldbook.store.unit_of_work import UnitOfWork
 
-
-class _Change(NamedTuple):
-    parsed: ParsedMessage | None  # None: back to the original
-    has_grown: bool  # rather than been rewritten, so it keeps its ref
+_UNREADABLE = "an unreadable message"  # a name, for a story that has had one
 
 
 class _Stray(NamedTuple):
@@ -71,14 +67,13 @@ class Writer:
         self.requests = RequestWriter(work, told, start.past.names, position, self._sent_item)
         self.can_be_taken_up = True  # whether a later import can go on from a position
         self._work = work
-        self._notes = notes
         self._counter = counter
-        self._dialect = dialects.named(host.dialect)
+        self._reader = Reader(notes, dialects.named(host.dialect))
         self._names = start.past.names
         self._writing = False
+        self._forgotten = position.shown
 
         # The story so far
-        self._line: int | None = None
         self._time, self._latest = position.time, position.latest
         self._title: str | None = None
         self._system: str | None = None
@@ -90,7 +85,7 @@ class Writer:
         self._strays: dict[Handle, _Stray] = {}
         self._absent: set[Handle] = set()  # strays that have been dropped or compacted
         self._cause = self._last_cause = position.cause
-        self._changed: dict[Place, _Change] = {}
+        self._changes = Changes(work, self._reader, counter)
         self._reached = position.reached  # the version that following along has come to
 
         # What the ledger has been told, and how far that went before this import
@@ -98,15 +93,15 @@ class Writer:
         self._told_at, self._told_last = told.at, told.last_place
         self._last_number = work.session.last_number
         self._timed = work.session.version  # the events up to this one count in `told.at`
-        self._erased = ErasedTexts(work.opened, self._dialect)
+        self._erased = ErasedTexts(work.opened, dialects.named(host.dialect))
         work.at = position.time or work.at
 
     @cached_property
     def _blocks(self) -> dict[str | None, Block]:
         return {r.block.host_id: r.block for r in self._work.session.index.blocks()}
 
-    def apply(self, operation: ops.Operation) -> str | None:  # noqa: C901  # one case for each
-        """Gives the fingerprint of a message that is said."""
+    def apply(self, operation: ops.Operation) -> object:  # noqa: C901  # one case for each
+        """Gives the answer, if the operation has one."""
         match operation:
             case ops.At():
                 self._begin_moment(*operation)
@@ -136,6 +131,8 @@ class Writer:
                 self._system = (
                     operation.system if isinstance(operation.system, str) else self._system
                 )
+            case ops.Recall():
+                return self._recall()
             case ops.Mark() | ops.Unmark():
                 pass  # they are for the bookmark
             case _:
@@ -158,7 +155,7 @@ class Writer:
 
     def position(self, send: ops.Send) -> Position | None:
         """Where the story stands after that request. None if the ledger is yet to follow."""
-        if self._changed:
+        if self._changes.pending:
             return None
         shown, last = self._shown(), self._work.session.last_number
         return Position(
@@ -186,8 +183,10 @@ class Writer:
             self._write()
         self._work.spill()
         self._note_time()
-        self._work.at, self._time, self._line = time or self._work.at, time or self._time, line
-        self._latest = max(self._latest, time or 0)
+        if time:
+            self._work.at = self._time = time
+            self._latest = max(self._latest, time)
+        self._reader.line = line
 
     def _describe(self, settings: dict[str, object]) -> None:
         if title := settings.pop("title", None):
@@ -196,8 +195,9 @@ class Writer:
 
     def _say(self, say: ops.Say) -> str | None:
         injected = EVERY_PART if say.injected is True else say.injected or ()
-        parsed = self._read(say.message, injected)
+        parsed = self._reader.read(say.message, injected)
         if parsed is None:
+            self._names.note(_UNREADABLE)
             return None
         before = self._place_of.get(say.before, NO_PLACE) if say.before else NO_PLACE
         key = self._key_for(say, parsed, before)
@@ -209,7 +209,7 @@ class Writer:
             self._live = runs.union(self._live, ((place, place),))
             self._reached = max(self._reached, self._told.versions[place])
             self._erased.note(place, say.message)
-            self._change(place, parsed, has_grown=True)
+            self._changes.note(place, parsed, has_grown=True)
         elif self._is_in_the_past():
             self.can_be_taken_up = False
             self._strays[say.handle] = _Stray(parsed, key, self._work.at, say.is_prompt)
@@ -219,6 +219,15 @@ class Writer:
             self._write(title=parsed.body.digest if is_title else None)
             self._record(say.handle, parsed, key, before)
         return parsed.facts.fingerprint
+
+    def _recall(self) -> list[str]:
+        self._names.check(_UNREADABLE)  # the story had it in view, and the ledger does not
+        session = self._work.session
+        messages = session.messages_at(session.order.arrange(self._forgotten))
+        for handle, message in enumerate(messages, -len(messages)):
+            self._place_of[Handle(handle)] = message.place
+            self._told.tokens.tokens[message.place] = message.tokens
+        return [message.fingerprint for message in messages]
 
     def _key_for(self, say: ops.Say, parsed: ParsedMessage, before: Place) -> str:
         if key := say.key and name(say.key):
@@ -252,19 +261,17 @@ class Writer:
         self.requests.forget(handle)
         session, place = self._work.session, self._place_of.get(handle)
         if place and message is None:
-            self._changed.pop(place, None)
-            if place in session.current_message_at:
-                self._changed[place] = _Change(None, has_grown=False)
+            self._changes.put_back(place)
         elif place and message is not None:
-            if parsed := self._read(message, session.message(place).injected):
-                self._change(place, parsed, has_grown=False)
+            if parsed := self._reader.read(message, session.message(place).injected):
+                self._changes.note(place, parsed, has_grown=False)
         elif message and (stray := self._strays.get(handle)):
-            parsed = self._read(message, stray.parsed.facts.injected)
+            parsed = self._reader.read(message, stray.parsed.facts.injected)
             self._strays[handle] = stray._replace(parsed=parsed or stray.parsed)
 
     def _compact(self, compact: ops.Compact) -> None:
         work, previous = self._work, self._compaction
-        parsed = self._read(compact.summary) if compact.summary else None
+        parsed = self._reader.read(compact.summary) if compact.summary else None
         covers = runs.difference(self._live, self._runs_of(compact.keep))
         self._absent |= self._strays.keys() - compact.keep
         # Named by what it is, since files have no id for it that another copy would share.
@@ -305,13 +312,13 @@ class Writer:
             block = self._compactions[listed.compaction]
             return block.id if block.summary else None
         if isinstance(listed, ops.Extra):
-            return self._sent_body(self._read(listed.message), listed.instead_of, keep)
+            return self._sent_body(self._reader.read(listed.message), listed.instead_of, keep)
         if stray := self._strays.get(listed):
             sent = self._sent_body(stray.parsed, None, keep)
             return sent._replace(instead_of=TYPED) if sent and stray.is_prompt else sent
         if not (place := self._place_of.get(listed)):
             return None
-        if change := self._changed.get(place):
+        if change := self._changes.pending.get(place):
             return self._sent_body(change.parsed, listed, keep) or Number(place)
         return self._work.session.current_message_at.get(place, Number(place))
 
@@ -332,19 +339,6 @@ class Writer:
     def _runs_of(self, handles: Iterable[Handle]) -> Runs:
         return runs.of(filter(None, map(self._place_of.get, handles)))
 
-    def _read(self, message: Json, injected: tuple[int, ...] = ()) -> ParsedMessage | None:
-        line = self._line
-        try:
-            parsed = read_at(f"line {line}" if line else "a message", message, self._dialect)
-        except LimitExceeded:
-            raise
-        except InvalidInput as error:
-            self._notes.skip(line, str(error).partition(": ")[2].rstrip("."))
-            return None
-        return (
-            parsed._replace(facts=parsed.facts._replace(injected=injected)) if injected else parsed
-        )
-
     def _is_in_the_past(self) -> bool:
         return not self._writing and self._has_more_to_come()
 
@@ -360,15 +354,10 @@ class Writer:
         saved, known = self._profile.get("source_saved"), session.profile.source_saved
         if isinstance(saved, int) and known and saved != known:
             return saved < known
-        grown = {place: parsed for place, (parsed, has_grown) in self._changed.items() if has_grown}
-        stored = self._work.opened.content.bodies_of(map(session.message_at, grown))
-        shrunk = any(
-            not parsed or len(parsed.body.raw) < len(body.raw)
-            for parsed, body in zip(grown.values(), stored, strict=True)
-        )
+        shrunk = self._changes.has_any_shrunk()
         unseen = runs.difference(self._told.live, self._seen)
         differs = (
-            self._changed
+            self._changes.pending
             or self._live != self._told.live
             or self._told.compaction != self._compaction
         )
@@ -378,23 +367,6 @@ class Writer:
         order = self._work.session.order
         is_live = runs.contains(self._live, place)
         return not is_live and bool(order.arrange(self._live, order.rank(place)))
-
-    def _change(self, place: Place, parsed: ParsedMessage, *, has_grown: bool) -> None:
-        content, session = self._work.opened.content, self._work.session
-
-        def shown(form: Message) -> str:
-            return session.shown_body(owner_of(form), form.body or "")
-
-        forms = [session.message_at(place), session.message(place)]
-        if has_grown and all(form.body != parsed.body.digest for form in forms):
-            for body in content.bodies_of(form for form in forms if shown(form) != form.body):
-                clean = still_redacted(parsed.body.value(), body.value())
-                parsed = self._read(clean, parsed.facts.injected) or parsed
-        is_current, is_original = (parsed.body.digest in (form.body, shown(form)) for form in forms)
-        if is_current:
-            self._changed.pop(place, None)
-        else:
-            self._changed[place] = _Change(None if is_original else parsed, has_grown)
 
     def _write(self, title: Digest | None = None) -> None:
         """Brings the ledger to this moment of the story."""
@@ -409,9 +381,9 @@ class Writer:
             gone = runs.difference(self._told.live, self._live)
             move(work, gone, runs.difference(self._live, self._told.live), self._cause)
             self._told.live, self._cause = self._live, "rewound"
-        if self._changed:
-            self._write_replacements()
-            self._changed = {}
+        if self._changes.pending:
+            for message in self._changes.write():
+                self._told.tokens.note(message)
         told = self._told.compaction
         if (told and told.id) != (self._compaction and self._compaction.id):
             work.run(imports.show_only(work.session, self._compaction))
@@ -441,18 +413,3 @@ class Writer:
             later = (self._place_of[other] for other in known[bisect_right(known, handle) :])
             self._record(handle, parsed, key, before=next(later, NO_PLACE))
         work.at = now
-
-    def _write_replacements(self) -> None:
-        work, session = self._work, self._work.session
-        unchanged = [place for place, (parsed, _) in self._changed.items() if parsed is None]
-        work.run(imports.put_back_first_messages(unchanged))
-        placements = []
-        for place, (parsed, has_grown) in self._changed.items():
-            if parsed:
-                old = session.message_at(place)
-                facts = work.keep_message(parsed, self._counter)._replace(host_id=old.host_id)
-                ref = old.ref if has_grown else NO_REF
-                placements.append(Placement(facts, replaces=place, ref=ref))
-        work.run(imports.add(session, placements))
-        for place in self._changed:
-            self._told.tokens.note(session.message_at(place))

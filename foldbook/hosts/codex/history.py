@@ -7,7 +7,7 @@ from foldbook.formats.tokens import estimate_tokens
 from foldbook.hosts.branches import Branches, Node
 from foldbook.hosts.codex.authors import DIALECT, authorship
 from foldbook.hosts.codex.records import Compacted, Item, ItemMetadata, metadata_from
-from foldbook.hosts.codex.repairs import Repairs
+from foldbook.hosts.codex.repairs import Repairs, may_be_repaired
 from foldbook.hosts.host import texts_in
 from foldbook.hosts.operations import Handle, Json
 from foldbook.hosts.past import start_again
@@ -70,11 +70,12 @@ class History:
             del self._turns[-turns:]
 
     def compact(self, record: Compacted) -> None:
-        self._story.revisit()
         text = text_of(record.message)
         summary = {"type": "message", "role": "user", "content": text} if text else None
         listed = _listed_in(record)
         if record.replacement_history is None:
+            if self._story.past:  # it has forgotten which messages were prompts
+                start_again()
             keep = ahead = self._recent_prompts()
         else:
             position = _summary_position([body for body, _ in listed], text)
@@ -100,13 +101,19 @@ class History:
 
     def _earlier_copies(self, bodies: list[Json]) -> list[Handle | None]:
         # Backwards, because it is the most recent of equal messages that are kept.
-        visible = self._story.visible()[::-1]
+        recalled = self._story.recall()
+        self._fingerprints |= recalled
+        visible = [*recalled, *self._story.visible()][::-1]
         old = [self._fingerprints[handle] for handle in visible]
         new = [fingerprint(body) for body in reversed(bodies)]
         handles: list[Handle | None] = [None] * len(bodies)
         for i, j, length in align(old, new):
             handles[j : j + length] = visible[i : i + length]
-        return handles[::-1]
+        handles.reverse()
+        for handle, body in zip(handles, bodies, strict=True):
+            if handle in recalled and may_be_repaired(body):
+                start_again()
+        return handles
 
     def _recent_prompts(self) -> list[Handle]:
         keep, room = [], _OLD_COMPACTION_KEEPS

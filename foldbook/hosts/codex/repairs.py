@@ -48,6 +48,11 @@ class Repairs:
         self._waiting.clear()
 
 
+def may_be_repaired(body: Json) -> bool:
+    kind = str(body.get("type"))
+    return kind in _ABORTED or kind.endswith("_output")
+
+
 def truncated(output: object, limit: int) -> object:
     """An output within `limit` tokens. Text blocks share the limit, and other blocks are free."""
     if isinstance(output, str):
