@@ -21,6 +21,7 @@ from foldbook.domain.values import (
     Item,
     Message,
     Retirement,
+    StandIns,
     owner_of,
 )
 
@@ -202,9 +203,7 @@ class SessionAggregate(State):
 
     def shown_body(self, owner: Owner, digest: Digest) -> Digest:
         """The body to show today for the one that an event names."""
-        if erasure := self.erasures.get(owner):
-            digest = erasure.bodies.get(digest, digest)
-        return self.redactions.get(digest, digest)
+        return StandIns(self.erasures, self.redactions).shown_body(owner, digest)
 
     def identity(self, fingerprint: str) -> str:
         """A fingerprint that is the same before and after a redaction or an erasure.

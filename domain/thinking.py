@@ -21,7 +21,7 @@ from foldbook.domain.positions.runs import Runs
 from foldbook.domain.settings import configure
 from foldbook.domain.state import State
 from foldbook.domain.sync.alignment import shared_prefix
-from foldbook.domain.values import Block, Checkpoint, Item, Message, owner_of, place_of
+from foldbook.domain.values import Block, Checkpoint, Item, Message, StandIns, owner_of, place_of
 
 FOLDING_TOOL = "compress"
 
@@ -34,20 +34,24 @@ class Prefix(NamedTuple):
 
     system: str | None
     items: list[Item]
-    keys: list[str]  # one for each item, which differs if the model would read anything else
     last_number: Number
+    stand_ins: StandIns
 
     @classmethod
     def of(cls, session: SessionAggregate) -> "Prefix":
-        items, shown = session.shown_items, session.shown_body
-        keys = [f"{owner_of(item)} {shown(owner_of(item), item.body or '')}" for item in items]
-        system = session.profile.system and shown("system", session.profile.system)
+        system = session.profile.system and session.shown_body("system", session.profile.system)
         if words := session.profile.system_fingerprint:
             system = session.identity(words)
-        return cls(system, items, keys, session.last_number)
+        stand_ins = StandIns(session.erasures, session.redactions)
+        return cls(system, session.shown_items, session.last_number, stand_ins)
+
+    def keys(self, start: int = 0, end: int | None = None) -> list[str]:
+        """One for each item, which differs if the model would read anything else."""
+        owned = ((owner_of(item), item.body or "") for item in self.items[start:end])
+        return [f"{owner} {self.stand_ins.shown_body(owner, body)}" for owner, body in owned]
 
     def digest(self, length: int) -> str:
-        spelled = "\n".join([self.system or "", *self.keys[:length]])
+        spelled = "\n".join([self.system or "", *self.keys(0, length)])
         return b64encode(sha256(spelled.encode()).digest()[:12]).decode()
 
 
@@ -80,7 +84,7 @@ def check(session: SessionAggregate, before: Prefix, any_signed: AnySigned) -> D
             # An earlier view is back. Only what was added under another view stays out.
             stale = runs.union(checkpoint.stale, _made_stale(before, now, checkpoint.length))
             break
-    length = len(before.keys)
+    length = len(before.items)
     given_up = Checkpoint(length=length, digest=before.digest(length), stale=session.stale_thinking)
     yield ThinkingChecked(stale=stale, given_up=given_up)
 
@@ -115,7 +119,11 @@ def catch_up(session: SessionAggregate, any_signed: AnySigned) -> Decision[None]
 
 def _unchanged(before: Prefix, now: Prefix) -> int:
     """How many items at the start are the same. Instructions that were not known do not count."""
-    return shared_prefix(before.keys, now.keys) if before.system in (None, now.system) else 0
+    if before.system not in (None, now.system):
+        return 0
+    # Equal items have equal keys, which are slow to make.
+    same = shared_prefix(before.items, now.items) if before.stand_ins == now.stand_ins else 0
+    return same + shared_prefix(before.keys(same), now.keys(same))
 
 
 def _made_stale(before: Prefix, now: Prefix, unchanged: int) -> Runs:

@@ -272,6 +272,18 @@ class Erasure(Value):
     blank_fingerprint: str = ""
 
 
+class StandIns(NamedTuple):
+    """What a session shows for text that is gone."""
+
+    erasures: dict[Owner, Erasure]
+    redactions: dict[Digest, Digest]
+
+    def shown_body(self, owner: Owner, digest: Digest) -> Digest:
+        if erasure := self.erasures.get(owner):
+            digest = erasure.bodies.get(digest, digest)
+        return self.redactions.get(digest, digest)
+
+
 class Retirement(NamedTuple):
     """How a place last left the conversation."""
 
