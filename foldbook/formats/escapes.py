@@ -4,6 +4,7 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 Span = tuple[int, int]
@@ -43,6 +44,11 @@ def verbatim_pieces(text: str) -> list[str]:
     return sorted(set(_NOT_VERBATIM.split(text)), key=len, reverse=True)
 
 
+@lru_cache(maxsize=4096)
+def _meaning(escape: str) -> str:
+    return "\n" if escape == "\r\n" else str(json.loads(f'"{escape}"'))
+
+
 def _unescaped(outer: Reading) -> Reading:
     ends: list[int] = [0]  # where each escape ends in the new text
     saved: list[int] = [0]  # and how much shorter the text has become by then
@@ -50,7 +56,7 @@ def _unescaped(outer: Reading) -> Reading:
     def undo(escape: re.Match[str]) -> str:
         saved.append(saved[-1] + len(escape[0]) - 1)
         ends.append(escape.end() - saved[-1])
-        return "\n" if escape[0] == "\r\n" else str(json.loads(f'"{escape[0]}"'))
+        return _meaning(escape[0])
 
     def position_in_original(position: int) -> int:
         return outer.position_in_original(position + saved[bisect_right(ends, position) - 1])

@@ -11,6 +11,7 @@ from foldbook.domain.positions import runs
 from foldbook.formats.body import DIGEST_LENGTH
 from foldbook.store import mapper
 from foldbook.store.database import Database
+from foldbook.store.search_index.segments import Segments
 
 PAGE = 256
 
@@ -100,3 +101,4 @@ class EventLog:
 
     def append(self, events: Sequence[StoredEvent]) -> None:
         self._db.insert_events(events)
+        Segments(self._db, self).note(events)
