@@ -44,7 +44,8 @@ from foldbook.hosts.request_writer import Keep, RequestWriter
 from foldbook.hosts.sources import ImportLog, move
 from foldbook.store.unit_of_work import UnitOfWork
 
-_UNREADABLE = "an unreadable message"  # a name, for a story that has had one
+# Noted among a story's names once it has had such a message, which the ledger lacks
+_UNREADABLE, _STRAY = "an unreadable message", "a stray"
 
 
 class _Stray(NamedTuple):
@@ -211,7 +212,7 @@ class Writer:
             self._erased.note(place, say.message)
             self._changes.note(place, parsed, has_grown=True)
         elif self._is_in_the_past():
-            self.can_be_taken_up = False
+            self._names.note(_STRAY)
             self._strays[say.handle] = _Stray(parsed, key, self._work.at, say.is_prompt)
         else:
             # The title is the first prompt itself. A shortened copy would escape a redaction.
@@ -221,7 +222,8 @@ class Writer:
         return parsed.facts.fingerprint
 
     def _recall(self) -> list[str]:
-        self._names.check(_UNREADABLE)  # the story had it in view, and the ledger does not
+        self._names.check(_UNREADABLE)
+        self._names.check(_STRAY)
         session = self._work.session
         messages = session.messages_at(session.order.arrange(self._forgotten))
         for handle, message in enumerate(messages, -len(messages)):
@@ -348,6 +350,8 @@ class Writer:
         return is_early and bool(self._told_last) and not runs.contains(self._seen, self._told_last)
 
     def _is_older_copy(self) -> bool:
+        if not self._latest:
+            self._names.check(_STRAY)
         if self._strays and not self._latest:
             return False  # without times, what is new must be taken for later
         session = self._work.session
@@ -397,10 +401,12 @@ class Writer:
         present = sorted(self._strays.keys() - self._absent)
         has_parted = bool(runs.difference(self._told.live, self._seen))
         if has_parted or any(self._strays[handle].is_prompt for handle in present):
+            self._names.check(_STRAY)
             self._record_strays(present)
 
     def _keep_typed_words(self) -> None:
         """An older file may have turns that the later one has rewound. Search must find them."""
+        self._names.check(_STRAY)
         if any(stray.is_prompt for stray in self._strays.values()):
             recorded = sorted(self._strays)
             self._record_strays(recorded)
@@ -409,6 +415,7 @@ class Writer:
     def _record_strays(self, handles: list[Handle]) -> None:
         work, now, known = self._work, self._work.at, sorted(self._place_of)
         for handle in handles:
+            self.can_be_taken_up = False  # every position so far lacks it
             parsed, key, work.at, _ = self._strays.pop(handle)
             later = (self._place_of[other] for other in known[bisect_right(known, handle) :])
             self._record(handle, parsed, key, before=next(later, NO_PLACE))

@@ -335,6 +335,19 @@ def test_a_damaged_bookmark_means_a_full_pass(pair, begun, damage):
     assert pair.take(begun)
 
 
+def test_a_message_that_an_earlier_import_left_out_needs_no_full_pass(pair):
+    records = claude_story()
+    note = {"attachment": {"type": "note"}, "timestamp": at(0)}
+    left_out = claude("note", "a4", "attachment", **note)
+    records[-4:] = [left_out, *claude_turn(5, "note"), *claude_turn(6), *claude_turn(7)]
+    pair.take(b"".join(lines_of(records[:-8])))
+    left_out["rendered"] = [{"content": "a note"}]
+
+    assert pair.take(b"".join(lines_of(records[:-4])))
+    assert not pair.take(b"".join(lines_of(records)))
+    assert pair.take(b"".join(lines_of([*records, *claude_turn(8, "note")])))
+
+
 def test_a_small_file_gets_no_bookmark(ledger, tmp_path):
     file = tmp_path / "s.jsonl"
     file.write_bytes(b"".join(lines_of(claude_story())))

@@ -1,5 +1,6 @@
 """The fields of Codex's records that are relied on."""
 
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import AliasPath, Field
@@ -65,7 +66,12 @@ class ItemMetadata(Record):
 
 
 def metadata_from(value: object) -> ItemMetadata:
-    return ItemMetadata.model_validate(value if isinstance(value, dict) else {})
+    return ItemMetadata.model_validate(value) if isinstance(value, dict) else _no_metadata()
+
+
+@cache
+def _no_metadata() -> ItemMetadata:
+    return ItemMetadata()
 
 
 class Item(Record):
