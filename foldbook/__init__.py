@@ -1,6 +1,7 @@
 """Foldbook: an event-sourced session ledger for LLM agents."""
 
 from foldbook.app.entries import Entry, Part
+from foldbook.app.findings import ContentKind, Context, Dropped, DroppedPrompt, LargeEntry
 from foldbook.app.results import (
     BlockInfo,
     Diff,
@@ -57,10 +58,14 @@ from foldbook.session import Session
 __all__ = [
     "AmbiguousSession",
     "BlockInfo",
+    "ContentKind",
+    "Context",
     "DamagedSession",
     "DialectMismatch",
     "Diff",
     "Drift",
+    "Dropped",
+    "DroppedPrompt",
     "Entry",
     "EventKind",
     "ExclusionChange",
@@ -74,6 +79,7 @@ __all__ = [
     "ImportedSession",
     "IncompatibleLedger",
     "InvalidInput",
+    "LargeEntry",
     "Ledger",
     "LedgerError",
     "LimitExceeded",

@@ -10,6 +10,7 @@ from foldbook.app.arguments import (
     as_list,
     check_count,
     check_function,
+    check_speaker,
     check_switches,
     checked,
     checked_id,
@@ -19,9 +20,12 @@ from foldbook.app.commands import budget, edit, fold, foreign_summaries, start
 from foldbook.app.commands.record_request import record_request
 from foldbook.app.commands.turn import Turns
 from foldbook.app.context import SessionContext
+from foldbook.app.findings import Context, Dropped
 from foldbook.app.model_tools import tools
 from foldbook.app.queries import (
+    contents,
     describe,
+    dropped,
     event_kinds,
     explain,
     markdown,
@@ -47,6 +51,7 @@ from foldbook.app.results import (
 from foldbook.app.view import View
 from foldbook.domain import messages, pins, refs
 from foldbook.domain.blocks import lifecycle
+from foldbook.domain.errors import InvalidInput
 from foldbook.formats import dialects
 from foldbook.formats.body import Body
 from foldbook.formats.dialects import Json
@@ -284,9 +289,24 @@ class Session:
         wanted = event_kinds.selector(as_list(kinds))
         return (change.step for change in timeline.changes(self._context, start, end, wanted))
 
-    def diff(self, start: When, end: When | None = None) -> Diff:
+    def diff(self, start: When, end: When | None = None, *, speaker: str | None = None) -> Diff:
         """What entered and what left the view between two versions or times."""
-        return self._query(lambda opened: timeline.diff(opened, start, end))
+        check_speaker(speaker)
+        return self._query(lambda opened: timeline.diff(opened, start, end, speaker))
+
+    def dropped(self, block: str | None = None) -> list[Dropped]:
+        """What each fold or compaction took out of the context, oldest first. Or just one."""
+        block_id = None if block is None else refs.block_id_in(block)
+        return self._query(lambda opened: dropped.dropped(opened, block_id))
+
+    def context(self, at: When | None = None, *, request: int | None = None) -> Context:
+        """What fills the context: now, as of a version or a time, or in one request."""
+        if request is None:
+            return self._query(lambda opened: contents.of_view(opened, at))
+        check_count("a request's number", request)
+        if at is not None:
+            raise InvalidInput("name a moment or a request, not both.")
+        return self._query(lambda opened: contents.of_request(opened, request))
 
     def search(
         self,

@@ -161,7 +161,8 @@ def refs(
     """Show the ref map: the refs in the view, and those under a shown block."""
     infos = list(run.session(session).refs(released=released).values())
     rows = (
-        (Styled("cyan", i.ref), i.role, views.status(i), i.tokens, i.host_id or "") for i in infos
+        (Styled("cyan", i.ref), i.speaker, views.status(i), i.tokens, i.host_id or "")
+        for i in infos
     )
     lines = table(("REF", "ROLE", "STATUS", ">TOKENS", "HOST ID"), rows)
     return Output(infos, lines if infos else ["The session has no refs in use."])

@@ -172,8 +172,7 @@ def block_tree(blocks: Sequence[BlockInfo]) -> Iterator[Line]:
 
 def explanation(found: Explanation) -> Iterator[Line]:
     if message := found.message:
-        role = "host" if {part.injected for part in message.parts} == {True} else message.role
-        heading = f"{role}, {plural(message.tokens, 'token')}, {status(message)}"
+        heading = f"{message.speaker}, {plural(message.tokens, 'token')}, {status(message)}"
         text = message.text
         heading += f"; it replaced {message.replaces}" if message.replaces else ""
     elif block := found.block:
@@ -230,8 +229,7 @@ def _row(entry: Entry) -> tuple[Span | int, ...]:
 
 
 def _in_full(message: Entry | MessageInfo, suffix: str) -> Iterator[Line]:
-    role = message.speaker if isinstance(message, Entry) else message.role
-    details = f" {clipped(role)}, {plural(message.tokens, 'token')}{suffix}"
+    details = f" {clipped(message.speaker)}, {plural(message.tokens, 'token')}{suffix}"
     yield ""
     yield [Styled("cyan", message.ref), Styled("dim", details)]
     yield indented(message.text)

@@ -10,6 +10,8 @@ from foldbook.domain.errors import InvalidInput, LimitExceeded
 MAX_NAME_LENGTH = 512
 MAX_REASON_LENGTH = 4096
 
+SPEAKERS = ("user", "assistant", "tool", "host", "summary", "system", "developer")
+
 When = int | datetime
 T = TypeVar("T")
 
@@ -49,6 +51,12 @@ def check_count(what: str, value: object, *, optional: bool = False) -> None:
 def check_function(what: str, value: object, *, optional: bool = False) -> None:
     if not (optional and value is None) and not callable(value):
         raise InvalidInput(f"{what} must be a function, not {value!r:.40}.")
+
+
+def check_speaker(speaker: str | None) -> None:
+    if speaker is not None and speaker not in SPEAKERS:
+        choices = ", ".join(SPEAKERS)
+        raise InvalidInput(f"there is no speaker {speaker!r:.40}. Choose one of {choices}.")
 
 
 def check_switches(**switches: object) -> None:

@@ -43,6 +43,7 @@ class RefInfo:
     ref: str
     status: Status
     role: str
+    speaker: str  # the role, or "tool" or "host" where the wire says "user"
     tokens: int
     block: str | None  # the shown block that covers it
     protected: bool

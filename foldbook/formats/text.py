@@ -30,6 +30,17 @@ def opening(text: str, length: int) -> str:
     return line if len(line) <= length else f"{line[: length - 1]}…"
 
 
+def as_typed(prompt: str) -> str:
+    """Claude Code wraps a slash command in tags."""
+    if not prompt.startswith("<command-"):
+        return prompt
+    name, arguments = (
+        prompt.partition(f"<command-{tag}>")[2].rpartition(f"</command-{tag}>")[0]
+        for tag in ("name", "args")
+    )
+    return f"{name} {arguments}".strip() if name else prompt
+
+
 def title_in(body: Body, dialect: Dialect) -> str:
     """A title is some text, or the message that a session is known by."""
     value = body.value()

@@ -115,6 +115,13 @@ class StoredIndex:
         found = self._storage.log.events_at(self._id, versions)
         return [(s.event, s.at) for s in found if isinstance(s.event, RequestSent)]
 
+    def request(self, n: int) -> RequestSent:
+        version = requests.version_of(self._settled(), self._id, n)
+        event = self._storage.log.event_at(self._id, version).event if version else None
+        if not isinstance(event, RequestSent):
+            raise ProjectionsIncomplete(self._id, "a request")
+        return event
+
     def events(self) -> Iterator[Stamped]:
         self._settled()
         return self._storage.log.events(self._id)

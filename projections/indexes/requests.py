@@ -20,3 +20,8 @@ def versions(db: Queries, session_id: str, upto: int) -> list[Version]:
     """Of the first `upto` requests, in order."""
     sql = "SELECT version FROM requests WHERE session = ? AND n <= ? ORDER BY n"
     return [version for (version,) in db.rows(sql, [session_id, upto])]
+
+
+def version_of(db: Queries, session_id: str, n: int) -> int | None:
+    sql = "SELECT version FROM requests WHERE session = ? AND n = ?"
+    return next((version for (version,) in db.rows(sql, [session_id, n])), None)

@@ -111,7 +111,7 @@ def _section(member: MessageInfo | BlockInfo | str) -> str:
     if isinstance(member, BlockInfo):
         return f"[{member.id}, a block that can be decompressed]\n{member.summary}"
     retired = f", retired: {member.cause}" if member.status == "retired" else ""
-    return f"[{member.ref} {member.role}{retired}]\n{member.text}"
+    return f"[{member.ref} {member.speaker}{retired}]\n{member.text}"
 
 
 def _search(context: SessionContext, given: SearchContext) -> str:

@@ -10,7 +10,7 @@ from foldbook.domain.errors import InvalidInput
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.layout import hidden_by
 from foldbook.domain.refs import look_up, name_of
-from foldbook.domain.values import Block, Item, Message
+from foldbook.domain.values import Block, Item, Message, speaker
 from foldbook.formats.dialects import Json
 from foldbook.formats.summaries import without_heading
 from foldbook.formats.text import plain_text
@@ -23,6 +23,7 @@ def ref_infos(opened: OpenSession, messages: Sequence[Message]) -> list[RefInfo]
             ref=name_of(message),
             status=standing.status,
             role=message.role,
+            speaker=speaker(message),
             tokens=message.tokens,
             block=standing.block,
             protected=is_protected(opened.session, message),
@@ -118,7 +119,21 @@ def block_infos(opened: OpenSession) -> list[BlockInfo]:
 
 
 def covered_messages(session: SessionAggregate, block: Block) -> list[Message]:
-    return session.messages_at(session.order.arrange(block.covers))
+    return [
+        unshortened(session, m) for m in session.messages_at(session.order.arrange(block.covers))
+    ]
+
+
+def unshortened(session: SessionAggregate, message: Message) -> Message:
+    """A tool's output as it was before its host cleared it, or cut it to a preview."""
+    if not message.replaces or not message.answers:
+        return message
+    first = session.message(message.replaces)
+    # A reply that was imported while it was still growing has kept its ref.
+    grown = session.message(session.index.number_of(first.ref) or first.number)
+    forms = [form for form in (message, grown, first) if form.place == message.place and form.body]
+    same_calls = [form for form in forms if form.answers == message.answers]
+    return max(same_calls, key=lambda form: form.tokens, default=message)
 
 
 def originals(opened: OpenSession, block: Block) -> list[Json]:

@@ -31,7 +31,11 @@ def originals(opened: OpenSession, ref: str) -> list[MessageInfo | BlockInfo | s
         raise Refused(f"{name_of(item)} is no longer part of this conversation.")
     if isinstance(item, Message):
         return [*describe.message_infos(opened, [item] if item.body else [])]
-    members = [m for m in describe.members_of(session, item) if m.body]
+    members = [
+        describe.unshortened(session, member) if isinstance(member, Message) else member
+        for member in describe.members_of(session, item)
+        if member.body
+    ]
     if members := list(filter(continuity.may_recall, members)):
         return [*describe.infos(opened, members)]
     kept_text = opened.content.kept_text_of(item)

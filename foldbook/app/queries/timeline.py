@@ -14,7 +14,7 @@ from foldbook.app.results import Diff, Step
 from foldbook.domain.events import Event, MessagesRecorded, RequestSent, Stamped
 from foldbook.domain.refs import name_of
 from foldbook.domain.requests import context_tokens
-from foldbook.domain.values import Block, Item
+from foldbook.domain.values import Block, Item, speaker
 from foldbook.projections.live_view import appended_by
 from foldbook.store.open_session import OpenSession
 
@@ -51,15 +51,16 @@ def steps_since(opened: OpenSession, version: int) -> list[Step]:
     return [change.step for change in _walk(version, opened.session.version, bool, opened)]
 
 
-def diff(opened: OpenSession, start: When, end: When | None) -> Diff:
+def diff(opened: OpenSession, start: When, end: When | None, whose: str | None) -> Diff:
+    """With `whose`, only that speaker's entries are listed. The tokens are still of all."""
     checked("the start of a diff", start, When, "a version or a datetime")
     old, new = as_of(opened, start), as_of(opened, end)
     added, removed = _difference(old.live_view.items, new.live_view.items)
     return Diff(
         old.session.version,
         new.session.version,
-        entries_of(opened, [item for _, item in added]),
-        entries_of(opened, removed),
+        entries_of(opened, [item for _, item in added if whose in (None, speaker(item))]),
+        entries_of(opened, [item for item in removed if whose in (None, speaker(item))]),
         new.live_view.tokens - old.live_view.tokens,
         (_counted_tokens(old), _counted_tokens(new)),
     )

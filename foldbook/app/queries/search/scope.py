@@ -6,10 +6,8 @@ from datetime import datetime
 from math import inf
 from pathlib import PurePath
 
-from foldbook.app.arguments import checked, checked_name, to_microseconds
+from foldbook.app.arguments import check_speaker, checked, checked_name, to_microseconds
 from foldbook.domain.errors import InvalidInput
-
-SPEAKERS = ("user", "assistant", "tool", "host", "summary", "system", "developer")
 
 _MAX_PATH = 4096
 
@@ -31,9 +29,7 @@ class Scope:
         until: datetime | None,
         speaker: str | None,
     ) -> "Scope":
-        if speaker is not None and speaker not in SPEAKERS:
-            choices = ", ".join(SPEAKERS)
-            raise InvalidInput(f"there is no speaker {speaker!r:.40}. Choose one of {choices}.")
+        check_speaker(speaker)
         if project is not None:
             checked("a project", project, str | os.PathLike, "a folder")
             project = checked_name("a project", os.fspath(project), _MAX_PATH)
