@@ -6,7 +6,6 @@ from typing import NamedTuple
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.ids import Digest
 from foldbook.domain.requests import context_tokens
-from foldbook.projections.live_view import LiveView
 from foldbook.projections.tables import Projection, Queries, Rows, Table
 
 CATALOGUE = Table(
@@ -54,7 +53,8 @@ class Listing(NamedTuple):
     log_bytes: int = 0
 
 
-def summarise(rows: Rows, session: SessionAggregate, view: LiveView, head: bytes) -> None:
+def summarise(rows: Rows, session: SessionAggregate, tokens: int, head: bytes) -> None:
+    """`tokens` are those of its live view."""
     profile = session.profile
     is_counted = session.last_request.unestimated_tokens is not None
     rows.put(
@@ -64,7 +64,7 @@ def summarise(rows: Rows, session: SessionAggregate, view: LiveView, head: bytes
         head,
         session.timing.last_active,
         session.live_count,
-        view.tokens,
+        tokens,
         profile.dialect,
         profile.title and session.shown_body("title", profile.title),
         profile.source,
@@ -72,7 +72,7 @@ def summarise(rows: Rows, session: SessionAggregate, view: LiveView, head: bytes
         int(profile.complete),
         profile.project,
         session.last_request.model,
-        context_tokens(session, view.tokens) if is_counted else None,
+        context_tokens(session, tokens) if is_counted else None,
         session.log_bytes,
     )
 

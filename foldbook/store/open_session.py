@@ -43,6 +43,10 @@ class OpenSession:
         return self._view.current(self.session)
 
     @property
+    def has_laid_out_view(self) -> bool:
+        return self._view.last is not None
+
+    @property
     def ref_map(self) -> RefMap:
         return RefMap.of(self.session)
 

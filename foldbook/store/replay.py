@@ -68,7 +68,7 @@ class Replay:
     def _catalogue_has_drifted(self) -> bool:
         opened = self.opened
         if opened.session.version:
-            catalogue.summarise(self.rows, opened.session, opened.live_view, opened.head)
+            catalogue.summarise(self.rows, opened.session, opened.live_view.tokens, opened.head)
         return self._differs(catalogue.CATALOGUE)
 
     def _differs(self, table: Table) -> bool:

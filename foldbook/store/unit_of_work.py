@@ -8,13 +8,14 @@ from eventsourcing.persistence import StoredEvent
 from foldbook import projections
 from foldbook.domain import redaction, thinking
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.events import Decision, Event, MessagesRecorded, Stamped
+from foldbook.domain.events import Decision, Event, MessagesRecorded, SessionDescribed, Stamped
 from foldbook.domain.ids import Digest, Version
 from foldbook.domain.values import Message, MessageFacts, Secret, owner_of
 from foldbook.formats.body import Body
 from foldbook.formats.message import ParsedMessage, counted
 from foldbook.formats.tokens import TokenCounter
 from foldbook.projections import catalogue
+from foldbook.projections.live_view import appended_by
 from foldbook.projections.tables import Rows
 from foldbook.store import mapper, redactions
 from foldbook.store.open_session import OpenSession
@@ -44,6 +45,7 @@ class UnitOfWork:
         self._prefix: thinking.Prefix | None = None  # the view before its first change
         self._secrets: set[Secret] = set()
         self._listed = opened.session.version
+        self._added_tokens: int | None = 0  # None once the view has done more than grow
         opened.index.write_pending = self._write_events
 
     @property
@@ -98,6 +100,8 @@ class UnitOfWork:
             version, at, actor, reason, event, mapper.hash_of(stored), len(stored.state)
         )
         opened.apply(stamped)
+        if self._added_tokens is not None:
+            self._added_tokens = _grown(self._added_tokens, session, event)
         self._events.append(stored)
         self._unwritten_bytes += len(stored.state)
         projections.project(self._rows, session, stamped)
@@ -138,12 +142,22 @@ class UnitOfWork:
         if self._has_changed:
             self._check_thinking()
         if self.session.version != self._listed:
-            catalogue.summarise(self._rows, self.session, self.opened.live_view, self.opened.head)
+            catalogue.summarise(self._rows, self.session, self._view_tokens(), self.opened.head)
             self._listed = self.session.version
             self._write_events()
         if self.bookmark:
             self.opened.storage.imports.set_bookmark(self.session.id, *self.bookmark)
             self.bookmark = None
+
+    def _view_tokens(self) -> int:
+        """An import of one turn does not lay out a long view just to count it."""
+        if self._added_tokens is not None and not self.opened.has_laid_out_view:
+            with self.opened.storage.reading():
+                listings = catalogue.listings(self.opened.storage.db, self.session.id)
+            for listing in listings:
+                if listing.version == self.first_version - 1 and catalogue.is_readable(listing):
+                    return listing.tokens + self._added_tokens
+        return self.opened.live_view.tokens
 
     def _check_thinking(self) -> None:
         """Every command ends with this, so that no way of changing the view can skip it."""
@@ -187,3 +201,10 @@ class UnitOfWork:
         for digest in {message.body or "" for message in resent} - needed:
             self._bodies.pop(digest, None)
         self.run(redaction.erase(self.session, erasures))
+
+
+def _grown(tokens: int, session: SessionAggregate, event: Event) -> int | None:
+    if isinstance(event, SessionDescribed) and not session.stale_thinking:
+        return tokens
+    appended = appended_by(event)
+    return None if appended is None else tokens + sum([message.tokens for message in appended])
