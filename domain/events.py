@@ -44,7 +44,10 @@ class _ProfileSet(BaseEvent):
     profile: Profile  # whole, and not only what has changed
 
     def bodies(self) -> Iterator[tuple[Owner, Digest | None]]:
-        return iter((("title", self.profile.title), ("system", self.profile.system)))
+        profile = self.profile
+        yield from (("title", profile.title), ("system", profile.system))
+        yield "project", profile.project
+        yield from zip(repeat("metadata"), profile.metadata.values())
 
 
 class SessionStarted(_ProfileSet):

@@ -147,6 +147,11 @@ class Block(Value):
         return "imported" if self.hides else "unproven"
 
     @property
+    def is_compaction(self) -> bool:
+        """Whether it took some of this session's own messages out of the model's context."""
+        return self.kind in ("fold", "imported")
+
+    @property
     def is_from_a_source(self) -> bool:
         """Whether an import brought it, so that its source decides when it is active."""
         return self.origin is None
@@ -175,7 +180,7 @@ class Profile(Value):
     title: Digest | None = None
     system: Digest | None = None  # instructions that are sent beside the messages
     system_fingerprint: str | None = None  # which a moved cache marker does not change
-    project: str | None = None  # the working folder
+    project: Digest | None = None  # the working folder
     source: str | None = None
     source_saved: int | None = None  # when the source was written, so an older copy is ignored
     parent: str | None = None
@@ -187,6 +192,12 @@ class Profile(Value):
     cache_hints: int = 4  # how many of the markers that came with its messages a view may carry
     keep_stale_thinking: bool = False
     thinking_was_checked: bool = False  # format 1 kept no account of stale thinking
+    metadata: dict[str, Digest] = {}  # the caller's own keys, and the body of each one's value
+
+    @property
+    def is_sub_agent(self) -> bool:
+        """Whether it works under another session. A fork has a parent too, but stands alone."""
+        return self.parent is not None and self.fork_point is None
 
     @property
     def is_for_anthropic(self) -> bool:

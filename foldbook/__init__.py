@@ -2,6 +2,7 @@
 
 from foldbook.app.entries import Entry, Part
 from foldbook.app.findings import ContentKind, Context, Dropped, DroppedPrompt, LargeEntry
+from foldbook.app.queries.folders import UnknownProject
 from foldbook.app.results import (
     BlockInfo,
     Diff,
@@ -19,6 +20,7 @@ from foldbook.app.results import (
     MessageInfo,
     Occurrence,
     Problem,
+    ProjectInfo,
     Range,
     RebuildReport,
     RedactReport,
@@ -88,6 +90,7 @@ __all__ = [
     "Occurrence",
     "Part",
     "Problem",
+    "ProjectInfo",
     "Range",
     "RebuildReport",
     "RedactReport",
@@ -105,6 +108,7 @@ __all__ = [
     "SweepFinding",
     "SweepReport",
     "UnknownBlock",
+    "UnknownProject",
     "UnknownSession",
     "UnknownVersion",
     "UnrelatedHistory",

@@ -24,11 +24,13 @@ from foldbook.app.commands import start, sweep
 from foldbook.app.commands.turn import Turns
 from foldbook.app.context import SessionContext
 from foldbook.app.maintenance import erase, export, rebuild, redact, remove, verify
+from foldbook.app.metadata import Scalar, as_bodies
 from foldbook.app.progress import Progress, no_progress
 from foldbook.app.queries import search, sessions
 from foldbook.app.results import (
     Hits,
     ImportReport,
+    ProjectInfo,
     RebuildReport,
     RedactReport,
     RemoveReport,
@@ -114,11 +116,16 @@ class Ledger:
         ref_capacity: int | None = None,
         parent: str | None = None,
         keep_stale_thinking: bool | None = None,
+        metadata: Mapping[str, Scalar | None] | None = None,
     ) -> Session:
-        """Opens a session, or starts it. Settings that are left out stay as they are."""
+        """Opens a session, or starts it. Settings that are left out stay as they are.
+
+        `metadata` is merged into what the session has, and a value of None removes its key.
+        """
         context = self._context(checked_id(session_id))
         profile = start.open_or_start(
             context,
+            as_bodies(metadata),
             dialect=dialect,
             title=title,
             protected_tools=protected_tools,
@@ -137,9 +144,39 @@ class Ledger:
         """The id that `name` means: itself, or the only one that begins with it."""
         return sessions.resolve(self._storage, checked_id(name))
 
-    def sessions(self) -> list[SessionInfo]:
-        """Every session, most recently active first."""
-        return sessions.sessions(self._repository)
+    def latest(self, folder: PathLike | None = None) -> Session:
+        """Opens the most recently active session of a folder's project, or of the current one's."""
+        return self.find(sessions.latest(self._storage, folder))
+
+    def sessions(
+        self,
+        *,
+        project: PathLike | None = None,
+        source: str | None = None,
+        since: datetime | None = None,
+        metadata: Mapping[str, Scalar | None] | None = None,
+        limit: int | None = None,
+        after: SessionInfo | str | None = None,
+    ) -> list[SessionInfo]:
+        """The sessions that pass every filter, most recently active first.
+
+        `project` is a folder, and takes in those below it. `after` is the last of the page before.
+        """
+        if all(given is None for given in (project, source, since, metadata, limit, after)):
+            return sessions.every_session(self._repository)
+        return sessions.page(
+            self._repository,
+            project=project,
+            source=source,
+            since=since,
+            metadata=as_bodies(metadata),
+            limit=limit,
+            after=after,
+        )
+
+    def projects(self) -> list[ProjectInfo]:
+        """Every folder that sessions have worked in, most recently active first."""
+        return sessions.projects(self._storage)
 
     def record(
         self,

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from pydantic_core import from_json, to_json
+
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.ids import Digest
 from foldbook.domain.requests import context_tokens
@@ -26,11 +28,16 @@ CATALOGUE = Table(
         "model": "TEXT",
         "context_tokens": "BIGINT",
         "log_bytes": "BIGINT",
+        "metadata": "TEXT",
+        "is_sub_agent": "INTEGER",
+        "position": "BYTEA",
     },
     key_size=1,
+    # Every turn rewrites each index of this table, so it has only this one.
+    indexes=["CREATE INDEX catalogue_in_order ON catalogue (position)"],
 )
 # Only the last event's row would stay, so `summarise` fills it once, at the end of a command.
-PROJECTION = Projection("catalogue", 3, (CATALOGUE,), project=None)
+PROJECTION = Projection("catalogue", 4, (CATALOGUE,), project=None)
 
 _YEAR_9999 = 253_370_764_800_000_000
 
@@ -47,16 +54,33 @@ class Listing(NamedTuple):
     source: str | None
     parent: str | None
     complete: int
-    project: str | None = None
+    project: Digest | None = None
     model: str | None = None
     context_tokens: int | None = None  # None if no provider has counted
     log_bytes: int = 0
+    metadata: str | None = None  # JSON: each key, and the digest of its value
+    is_sub_agent: int = 0
+    position: bytes = b""
+
+    @property
+    def metadata_digests(self) -> dict[str, Digest]:
+        """Empty if the column is damaged."""
+        try:
+            return {key: str(digest) for key, digest in from_json(self.metadata or "{}").items()}
+        except (ValueError, AttributeError):
+            return {}
+
+
+def position(updated: int, session_id: str) -> bytes:
+    """Sorts the most recently active first, and then by id, whatever the database's collation."""
+    return (2**63 - updated).to_bytes(8) + session_id.encode()
 
 
 def summarise(rows: Rows, session: SessionAggregate, tokens: int, head: bytes) -> None:
     """`tokens` are those of its live view."""
     profile = session.profile
     is_counted = session.last_request.unestimated_tokens is not None
+    metadata = {key: session.shown_body("metadata", d) for key, d in profile.metadata.items()}
     rows.put(
         CATALOGUE,
         session.id,
@@ -70,16 +94,26 @@ def summarise(rows: Rows, session: SessionAggregate, tokens: int, head: bytes) -
         profile.source,
         profile.parent,
         int(profile.complete),
-        profile.project,
+        profile.project and session.shown_body("project", profile.project),
         session.last_request.model,
         context_tokens(session, tokens) if is_counted else None,
         session.log_bytes,
+        to_json(metadata).decode() if metadata else None,
+        int(profile.is_sub_agent),
+        position(session.timing.last_active, session.id),
     )
 
 
 def listings(db: Queries, session_id: str | None = None) -> list[Listing]:
     query = (CATALOGUE.select, [session_id]) if session_id else (CATALOGUE.select_all, [])
     return [Listing(*row) for row in db.rows(*query)]
+
+
+def activity_by_project(db: Queries) -> list[tuple[Digest, int, int]]:
+    return db.rows(
+        "SELECT project, count(*), max(updated) FROM catalogue "
+        f"WHERE project IS NOT NULL AND updated BETWEEN 0 AND {_YEAR_9999 - 1} GROUP BY project"
+    )
 
 
 def ahead_of_the_log(db: Queries) -> list[tuple[str, int]]:
@@ -92,7 +126,11 @@ def ahead_of_the_log(db: Queries) -> list[tuple[str, int]]:
 
 def bare_listings(versions: Iterable[tuple[str, int]]) -> list[Listing]:
     """A row that is ahead of a session's events is how a replay knows of their loss."""
-    return [Listing(*pair, b"", 0, 0, 0, None, None, None, None, 0) for pair in versions]
+    blank = Listing("", 0, b"", 0, 0, 0, None, None, None, None, 0)
+    return [
+        blank._replace(session=name, version=version, position=position(0, str(name)))
+        for name, version in versions
+    ]
 
 
 def is_readable(listing: Listing) -> bool:

@@ -51,7 +51,7 @@ def sessions(infos: Sequence[SessionInfo], *, whole_ids: bool = False) -> Iterat
         if info.unreadable:
             title = Styled("red", "DAMAGED" if info.damaged else "UNREADABLE")
         when = local_time(info.updated)[:-3]
-        rows.append((name, info.source or "-", when, *counts, size(info.disk_bytes), title))
+        rows.append((name, info.source or "-", when, *counts, size(info.disk_bytes or 0), title))
     counted = () if narrow else (">VERSION", ">MESSAGES", ">TOKENS")
     return table(("SESSION", "SOURCE", "LAST ACTIVE", *counted, ">DISK", "TITLE"), rows)
 

@@ -30,12 +30,21 @@ class SessionInfo:
     project: str | None  # the working folder
     model: str | None  # of its last request
     context_tokens: int | None  # None if no provider has counted, so that `tokens` is all there is
+    compactions: int  # folds included: as many as `dropped` lists
+    metadata: dict[str, str | int | float | bool]
     complete: bool
     updated: datetime
     head: str
-    disk_bytes: int
+    disk_bytes: int | None  # None in a filtered or limited list: it takes a pass over the ledger
     damaged: bool
     unreadable: str | None  # why this release cannot open it, damaged or not
+
+
+@dataclass
+class ProjectInfo:
+    path: str  # the working folder
+    sessions: int  # in that very folder, those of sub-agents included
+    updated: datetime
 
 
 @dataclass
@@ -273,7 +282,7 @@ class ImportReport:
 @dataclass(frozen=True)
 class Occurrence:
     session: str
-    ref: str  # a message, a block, "title" or "system"
+    ref: str  # a message, a block, "title", "system", "project" or "metadata"
 
 
 @dataclass

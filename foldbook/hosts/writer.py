@@ -78,6 +78,7 @@ class Writer:
         self._time, self._latest = position.time, position.latest
         self._title: str | None = None
         self._system: str | None = None
+        self._project: str | None = None
         self._profile: dict[str, object] = {"source": host.name, "dialect": host.dialect}
         self._live, self._seen = position.live, position.seen
         self._compaction = block_named(work.session, position.compaction)
@@ -149,7 +150,7 @@ class Writer:
             return "the ledger already has a later state of this session"
         self._write()
         work = self._work
-        work.run(configure(work.session, title=work.keep_text(self._title), **self._profile))
+        self._configure(title=work.keep_text(self._title))
         work.finish()
         self._note_time()
         return None
@@ -192,7 +193,13 @@ class Writer:
     def _describe(self, settings: dict[str, object]) -> None:
         if title := settings.pop("title", None):
             self._title = str(title)
+        if project := settings.pop("project", None):
+            self._project = name(str(project))
         self._profile |= {k: name(v) if isinstance(v, str) else v for k, v in settings.items()}
+
+    def _configure(self, **bodies: Digest | None) -> None:
+        project = self._work.keep_text(self._project)
+        self._work.run(configure(self._work.session, project=project, **bodies, **self._profile))
 
     def _say(self, say: ops.Say) -> str | None:
         injected = EVERY_PART if say.injected is True else say.injected or ()
@@ -397,7 +404,7 @@ class Writer:
         work = self._work
         if not work.session.version:
             title, system = title or work.keep_text(self._title), work.keep_text(self._system)
-            work.run(configure(work.session, title=title, system=system, **self._profile))
+            self._configure(title=title, system=system)
         present = sorted(self._strays.keys() - self._absent)
         has_parted = bool(runs.difference(self._told.live, self._seen))
         if has_parted or any(self._strays[handle].is_prompt for handle in present):

@@ -32,6 +32,11 @@ class Content:
         digest = self._latest.profile.title
         return title_in(self.body("title", digest), self.dialect) if digest else None
 
+    @property
+    def project(self) -> str | None:
+        digest = self._latest.profile.project
+        return str(self.body("project", digest).value()) if digest else None
+
     def body(self, owner: Owner, digest: Digest) -> Body:
         return self.bodies(owner, [digest])[0]
 

@@ -1,13 +1,16 @@
 """What is known of the ledger's sessions without opening any of them."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from foldbook import projections
 from foldbook.domain.errors import DamagedSession
+from foldbook.domain.ids import Digest
 from foldbook.projections import catalogue
 from foldbook.projections.catalogue import Listing
-from foldbook.projections.indexes import block_index, sweeps
+from foldbook.projections.indexes import block_index, compactions, sweeps, traits
+from foldbook.store import paging
 from foldbook.store.database import Database
 from foldbook.store.errors import CorruptPage
 from foldbook.store.last_sync import LastSyncs
@@ -19,6 +22,12 @@ _LAST_VERSIONS = (
     "FROM ids WHERE id IS NOT NULL) "
     "SELECT id, (SELECT max(originator_version) FROM stored_events WHERE originator_id = id) "
     "FROM ids"
+)
+_IN_DOUBT = (
+    "SELECT session FROM catalogue WHERE (version <> coalesce("
+    "(SELECT max(originator_version) FROM stored_events WHERE originator_id = session), 0) "
+    "OR EXISTS (SELECT 1 FROM quarantine WHERE quarantine.session = catalogue.session)) "
+    "AND session IN"
 )
 
 
@@ -45,6 +54,33 @@ class Directory:
             listed = {row.session: row.version for row in self.listings()}
             behind = {name for name, v in self._last_versions().items() if listed.get(name) != v}
             return sorted(behind | self.quarantined())
+
+    def in_doubt_among(self, session_ids: Sequence[str]) -> list[str]:
+        """The same for some that are listed, at a cost that does not follow the others."""
+        try:
+            return [name for (name,) in self._db.rows_in(_IN_DOUBT, session_ids)]
+        except CorruptPage:
+            return list(session_ids)
+
+    def matching(
+        self,
+        conditions: Sequence[traits.Condition],
+        after: bytes = paging.START,
+        before: bytes = paging.END,
+    ) -> Iterator[Listing]:
+        """The readable listings between two positions, most recently active first."""
+        return paging.listings(self._db, conditions, after, before)
+
+    def projects(self) -> list[Digest]:
+        """Every project that a session has, or once had."""
+        return traits.projects(self._db)
+
+    def activity_by_project(self) -> list[tuple[Digest, int, int]]:
+        """Each project, its number of sessions, and when the last of them was active."""
+        return catalogue.activity_by_project(self._db)
+
+    def compactions(self, session_ids: Sequence[str]) -> Counter[str]:
+        return Counter(name for (name,) in self._db.rows_in(compactions.OF_SESSIONS, session_ids))
 
     def with_suspect_blocks(self) -> set[str]:
         return sweeps.sessions_with_suspects(self._db)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError
 
+from foldbook.app import metadata
 from foldbook.app.arguments import When, as_list, checked_id, checked_name
 from foldbook.app.context import SessionContext
 from foldbook.app.queries.versions import version_for
@@ -36,7 +37,7 @@ class Settings(Value):
     parent: Annotated[str, AfterValidator(checked_id)] = ""
 
 
-def open_or_start(context: SessionContext, **given: object) -> Profile:
+def open_or_start(context: SessionContext, changes: metadata.Changes, **given: object) -> Profile:
     """A setting that is None stays as it is. If none changes, nothing is written."""
     settings = _checked({name: value for name, value in given.items() if value is not None})
     title = settings.pop("title", None)
@@ -44,13 +45,17 @@ def open_or_start(context: SessionContext, **given: object) -> Profile:
         settings["title"] = Body.of(title).digest
     with suppress(UnknownSession):
         profile = context.query(profile_of)
-        if all(getattr(profile, name) == value for name, value in settings.items()):
+        wanted = settings | {"metadata": metadata.merged(profile.metadata, changes)}
+        if all(getattr(profile, name) == value for name, value in wanted.items()):
             return profile
 
     def act(work: UnitOfWork) -> Profile:
         if title:
             work.keep(Body.of(title))
-        work.run(configure(work.session, **settings))
+        for body in filter(None, changes.values()):
+            work.keep(body)
+        merged = metadata.merged(work.session.profile.metadata, changes)
+        work.run(configure(work.session, metadata=merged, **settings))
         return work.session.profile
 
     return context._replace(may_start=True).command(act)

@@ -56,7 +56,7 @@ class _Tally:
         self, opened: OpenSession, entries: Sequence[Entry], system: object, tools: object
     ) -> None:
         self._entries = entries
-        self._names = FileNames(opened.session.profile.project)
+        self._names = FileNames(opened.content.project)
         self._files_of_call: dict[str | None, list[str]] = {}
         self._kinds: Counter[ContentKind] = Counter()
         self._kinds["system"], self._kinds["tools"] = _size(system), _size(tools)

@@ -53,7 +53,7 @@ def typed_text(entry: Entry) -> str:
 
 
 def _is_compaction(record: BlockRecord) -> bool:
-    return record.block.kind in ("fold", "imported") and record.cause != "left-behind"
+    return record.block.is_compaction and record.cause != "left-behind"
 
 
 def _describe(opened: OpenSession, record: BlockRecord) -> Dropped:
@@ -65,7 +65,7 @@ def _describe(opened: OpenSession, record: BlockRecord) -> Dropped:
     wording = Wording(summary)
     # Some hosts send a prompt again after the summary.
     still_there = set(map(typed_text, entries_of(opened, _copies(opened, after, record))))
-    names = FileNames(opened.session.profile.project)
+    names = FileNames(opened.content.project)
     used, kept = names.used_in(_parts(left)), names.used_in(_parts(stayed))
     files = [name for name in used if name not in kept]
     return Dropped(

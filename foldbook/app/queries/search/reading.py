@@ -1,6 +1,7 @@
 """Reads some of one session's events, and makes a hit of each text of theirs that matches."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from itertools import compress
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from foldbook.app.queries.describe import ref_infos
 from foldbook.app.queries.search.patterns import Match, Pattern, Rank
 from foldbook.app.queries.search.scope import Scope
 from foldbook.app.results import Hit
+from foldbook.domain.errors import DamagedSession
 from foldbook.domain.events import BlockCommitted, MessagesRecorded, Stamped
 from foldbook.domain.ids import Digest
 from foldbook.domain.refs import name_of
@@ -106,6 +108,9 @@ def _described(
     session = opened.session
     messages = [text.item for text in texts if isinstance(text.item, Message)]
     infos = iter(ref_infos(opened, messages) if messages else ())
+    project = None
+    with suppress(DamagedSession):  # a hit is still of use without it
+        project = opened.content.project if texts else None
     for stamped, position, item, digest in texts:
         if isinstance(item, Message):
             info = next(infos)
@@ -125,7 +130,7 @@ def _described(
             spans=match.spans,
             at=to_datetime(stamped.at),
             version=stamped.version,
-            project=session.profile.project,
+            project=project,
         )
         order = Order(match.rank, -stamped.at, session.id, -stamped.version, -position)
         yield Found(order, hit, None if item else digest)

@@ -13,6 +13,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from foldbook.app.arguments import check_count
+from foldbook.app.queries import folders
 from foldbook.app.queries.search import candidates, reading
 from foldbook.app.queries.search.patterns import BEST, Pattern, Rank
 from foldbook.app.queries.search.reading import Filter, Found, Order, Query
@@ -169,9 +170,11 @@ class _Search:
         with self._storage.reading():
             listings = self._storage.sessions.listings(self._session_id)
             stored = index.stored(self._session_id)
-            projects = self._query.scope.projects_among({row.project for row in listings})
+            if (folder := self._query.scope.project) is not None:
+                projects = folders.projects_within(self._storage, folder)
+                listings = [row for row in listings if row.project in projects]
             for row in listings:
-                if row.project in projects and row.session not in self._failed:
+                if row.session not in self._failed:
                     with self._reporting(row.session):
                         found += index.covering(row.session, row.version, stored[row.session])
                     with suppress(InvalidInput):  # a newer release's, which opening it reports
