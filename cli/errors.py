@@ -39,7 +39,7 @@ def _hint(error: Exception, invocation: Invocation) -> str | None:  # noqa: C901
     suggest = invocation.suggest
     match error:
         case foldbook.NoLedger():
-            return "`foldbook import PATH` or `foldbook record` starts one; --ledger names another."
+            return "`foldbook import` or `foldbook record` starts one; --ledger names another."
         case foldbook.UnknownSession(session_id=name) if whole := invocation.completion(name):
             return f"this command takes a whole id. One that begins so is {whole}."
         case foldbook.UnknownSession() | foldbook.AmbiguousSession():

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 from foldbook import Ledger, LedgerError, Session
+from foldbook.cli.output import terminal
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -41,8 +42,13 @@ class Invocation:
             self._ledger = Ledger(location, create=create, actor=actor, progress=self._progress)
         return self._ledger
 
-    def session(self, name: str) -> Session:
-        return self.ledger().find(name)
+    def session(self, name: str | None) -> Session:
+        """With no name, the latest of the current folder's project."""
+        if name is not None:
+            return self.ledger().find(name)
+        latest = self.ledger().latest()
+        terminal.warn(f"Reading {latest.id}, the latest session of this folder's project.")
+        return self.ledger().find(latest.id)
 
     def session_id(self, name: str | None) -> str | None:
         return None if name is None else self.ledger().resolve(name)

@@ -1,10 +1,11 @@
 """Arguments and options that several commands take."""
 
+import json
 import re
 import sys
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,6 +13,12 @@ from foldbook import InvalidInput
 
 SessionName = Annotated[
     str, typer.Argument(metavar="SESSION", help="A session's id, or a unique prefix of it.")
+]
+SessionOrLatest = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="SESSION", help="An id, or a unique prefix. Default: this folder's latest session."
+    ),
 ]
 AnySession = Annotated[
     str | None, typer.Argument(metavar="SESSION", help="One session. Default: all of them.")
@@ -24,8 +31,27 @@ Refs = Annotated[list[str], typer.Argument(metavar="REF", help="Messages, such a
 Reason = Annotated[str | None, typer.Option(help="Why, for the audit.")]
 Fix = Annotated[bool, typer.Option("--fix", help="Do it. Without this, it is a dry run.")]
 
+Project = Annotated[
+    str | None, typer.Option(metavar="FOLDER", help="Only sessions in or below this folder.")
+]
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME_OR_AGE", help="From then on: 2026-03-14, or 7d.")
+]
+Speaker = Annotated[
+    str | None, typer.Option(help="Only user, assistant, tool, host, summary, system or developer.")
+]
+
+WHEN = "VERSION_OR_TIME"
+
 _AGE_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 _MAX_TEXT = 64 * 2**20
+
+
+def session_and(first: str | None, second: str | None, what: str) -> tuple[str | None, str]:
+    """For `[SESSION] REF` and the like, where one argument alone is the second."""
+    if first is None:
+        raise typer.BadParameter(f"name {what}.")
+    return (None, first) if second is None else (first, second)
 
 
 def when(text: str | None, *, starts_range: bool = False) -> int | datetime | None:
@@ -73,6 +99,20 @@ def age(text: str | None) -> timedelta | None:
     if not match:
         raise typer.BadParameter(f"{text!r} is not an age such as 12h, 90d or 4w.")
     return timedelta(**{_AGE_UNITS[match[2][0]]: int(match[1])})
+
+
+def pairs(given: list[str] | None) -> dict[str, Any] | None:
+    """`user=ann` is text, and `user=7` a number. `user='"7"'` is text again."""
+    found = {}
+    for pair in given or ():
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise typer.BadParameter(f"{pair!r} is not KEY=VALUE.")
+        try:
+            found[key] = json.loads(value)
+        except (ValueError, RecursionError):
+            found[key] = value
+    return found or None
 
 
 def text_from_stdin(what: str) -> str:

@@ -1,14 +1,23 @@
 """Commands that read a ledger and change nothing."""
 
-import sys
-from pathlib import Path
+import re
 from typing import Annotated
 
 import typer
 
 from foldbook.cli.app import Group
 from foldbook.cli.invocation import Invocation
-from foldbook.cli.options import BlockId, SessionName, moment, when
+from foldbook.cli.options import (
+    WHEN,
+    Project,
+    SessionOrLatest,
+    Since,
+    Speaker,
+    moment,
+    pairs,
+    session_and,
+    when,
+)
 from foldbook.cli.output import views
 from foldbook.cli.output.formatting import problems, story, table
 from foldbook.cli.output.terminal import Output, Styled
@@ -19,14 +28,39 @@ _VIEW_FIELDS = (
     "version", "tokens", "context_tokens", "system", "messages", "entries", "blank_blocks"
 )  # fmt: skip
 
-WHEN = "VERSION_OR_TIME"
+_SHORTEST_NUMERIC_PREFIX = 6
 
 
 @group.command
-def sessions(run: Invocation) -> Output:
-    """List the sessions, most recently active first."""
-    infos = run.ledger().sessions()
-    lines = views.sessions(infos) if infos else ["The ledger has no sessions."]
+def sessions(
+    run: Invocation,
+    project: Project = None,
+    source: Annotated[str | None, typer.Option(help="Only from this agent, such as codex.")] = None,
+    since: Since = None,
+    metadata: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Only sessions with this.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Only the first so many.")] = None,
+    after: Annotated[
+        str | None, typer.Option(metavar="SESSION", help="Only those that are listed after it.")
+    ] = None,
+) -> Output:
+    """List the sessions, most recently active first.
+
+    Example: `foldbook sessions --project . --since 7d`
+    """
+    wanted, start = pairs(metadata), moment(since, starts_range=True)
+    infos = run.ledger().sessions(
+        project=project,
+        source=source,
+        since=start,
+        metadata=wanted,
+        limit=limit,
+        after=run.session_id(after),
+    )
+    is_filtered = any((project, source, since, metadata, after))
+    nothing = "No session matches." if is_filtered else "The ledger has no sessions."
+    lines = views.sessions(infos) if infos else [nothing]
     warnings = [f"Warning: {info.unreadable}" for info in infos if info.unreadable]
     return Output(infos, lines, warnings, rows=True)
 
@@ -34,7 +68,7 @@ def sessions(run: Invocation) -> Output:
 @group.command
 def view(
     run: Invocation,
-    session: SessionName,
+    session: SessionOrLatest = None,
     at: Annotated[str | None, typer.Option(metavar=WHEN, help="As it was then.")] = None,
     brief: Annotated[bool, typer.Option("--brief", help="One line for each entry.")] = False,
     labels: Annotated[
@@ -54,7 +88,7 @@ def view(
 
 
 @group.command
-def requests(run: Invocation, session: SessionName) -> Output:
+def requests(run: Invocation, session: SessionOrLatest = None) -> Output:
     """List the calls to the model, with the tokens that the provider counted.
 
     Example: `foldbook requests fix-login`
@@ -67,22 +101,25 @@ def requests(run: Invocation, session: SessionName) -> Output:
 @group.command
 def request(
     run: Invocation,
-    session: SessionName,
-    n: Annotated[int, typer.Argument(metavar="N", min=1, help="Its number, from 1.")],
+    session: SessionOrLatest = None,
+    n: Annotated[str | None, typer.Argument(metavar="N", help="Its number, from 1.")] = None,
     brief: Annotated[bool, typer.Option("--brief", help="One line for each entry.")] = False,
 ) -> Output:
     """Show exactly what the model was sent in one call.
 
     Example: `foldbook request fix-login 3`
     """
-    sent = run.session(session).request(n)
+    name, number = session_and(session, n, "a request's number")
+    if not re.fullmatch("[0-9]{1,18}", number):
+        raise typer.BadParameter(f"{number!r} is not a request's number, such as 3.")
+    sent = run.session(name).request(int(number))
     return Output(sent, views.request(sent, brief), rows=brief)
 
 
 @group.command
 def replay(
     run: Invocation,
-    session: SessionName,
+    session: SessionOrLatest = None,
     start: Annotated[str | None, typer.Option("--from", metavar=WHEN, help="Start here.")] = None,
     end: Annotated[str | None, typer.Option("--to", metavar=WHEN, help="Stop here.")] = None,
     kind: Annotated[
@@ -106,45 +143,71 @@ def replay(
 @group.command
 def diff(
     run: Invocation,
-    session: SessionName,
-    start: Annotated[str, typer.Argument(metavar="FROM", help="A version or a time.")],
+    session: SessionOrLatest = None,
+    start: Annotated[
+        str | None, typer.Argument(metavar="FROM", help="A version or a time.")
+    ] = None,
     end: Annotated[str | None, typer.Argument(metavar="TO", help="Default: now.")] = None,
+    speaker: Speaker = None,
 ) -> Output:
     """Show what entered and what left the view between two moments.
 
-    Example: `foldbook diff fix-login 12 13`
+    Example: `foldbook diff fix-login 12 13 --speaker user`
     """
+    name, start = session_and(session, start, "the version or the time to start from")
+    if name and end is None and _is_a_moment(run, name):
+        name, start, end = None, name, start
     first, last = when(start) or 0, when(end)
-    changes = run.session(session).diff(first, last)
-    return Output(changes, views.diff(changes), rows=True)
+    changes = run.session(name).diff(first, last, speaker=speaker)
+    return Output(changes, views.diff(changes, speaker), rows=True)
+
+
+def _is_a_moment(run: Invocation, word: str) -> bool:
+    """In `diff 12 13`, the 12 might also be the start of a session's id."""
+    try:
+        when(word)
+    except typer.BadParameter:
+        return False
+    whole = run.completion(word)
+    if whole and whole != word and len(word) < _SHORTEST_NUMERIC_PREFIX:
+        raise typer.BadParameter(f"{word} may be a version or session {whole}. Name the session.")
+    return not whole
 
 
 @group.command
 def show(
     run: Invocation,
-    session: SessionName,
-    ref: Annotated[str, typer.Argument(metavar="REF", help="A message or a block.")],
+    session: SessionOrLatest = None,
+    ref: Annotated[str | None, typer.Argument(metavar="REF", help="A message or a block.")] = None,
 ) -> Output:
     """Show a message or block, its originals, and why it is or is not in the view.
 
     Example: `foldbook show fix-login m7`
     """
-    explanation = run.session(session).show(ref)
+    name, ref = session_and(session, ref, "a message or a block")
+    explanation = run.session(name).show(ref)
     subject = explanation.message or explanation.block
     return Output(vars(subject) | vars(explanation), views.explanation(explanation))
 
 
 @group.command
-def expand(run: Invocation, session: SessionName, block: BlockId) -> Output:
+def expand(
+    run: Invocation,
+    session: SessionOrLatest = None,
+    block: Annotated[
+        str | None, typer.Argument(metavar="BLOCK", help="A block, such as b1.")
+    ] = None,
+) -> Output:
     """Print the original messages that a block stands for."""
-    found = run.session(session)
+    name, block = session_and(session, block, "a block")
+    found = run.session(name)
     if run.as_json:
         return Output(found.expand(block), ())
     return Output(None, views.originals(found.show(found.block(block).id)))
 
 
 @group.command
-def blocks(run: Invocation, session: SessionName) -> Output:
+def blocks(run: Invocation, session: SessionOrLatest = None) -> Output:
     """Show a session's blocks as a tree."""
     infos = run.session(session).blocks()
     return Output(
@@ -155,7 +218,7 @@ def blocks(run: Invocation, session: SessionName) -> Output:
 @group.command
 def refs(
     run: Invocation,
-    session: SessionName,
+    session: SessionOrLatest = None,
     released: Annotated[bool, typer.Option("--all", help="Released refs too.")] = False,
 ) -> Output:
     """Show the ref map: the refs in the view, and those under a shown block."""
@@ -177,17 +240,10 @@ def search(
         bool, typer.Option("--words", help="Find all the words in any order, best first.")
     ] = False,
     regex: Annotated[bool, typer.Option("--regex", help="TEXT is a regular expression.")] = False,
-    project: Annotated[
-        str | None, typer.Option(metavar="FOLDER", help="Only sessions in or below this folder.")
-    ] = None,
-    since: Annotated[
-        str | None, typer.Option(metavar="TIME_OR_AGE", help="From then on: 2026-03-14, or 7d.")
-    ] = None,
+    project: Project = None,
+    since: Since = None,
     until: Annotated[str | None, typer.Option(metavar="TIME_OR_AGE", help="Up to then.")] = None,
-    speaker: Annotated[
-        str | None,
-        typer.Option(help="Only user, assistant, tool, host, summary, system or developer."),
-    ] = None,
+    speaker: Speaker = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Stop after this many hits.")] = None,
 ) -> Output:
     """Find text in any message, summary or system prompt, newest first.
@@ -207,24 +263,3 @@ def search(
         limit=limit,
     )
     return Output(hits, views.hits(hits, limit), problems(hits.errors), failed=bool(hits.errors))
-
-
-@group.command
-def report(
-    run: Invocation,
-    session: SessionName,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The page to write.")] = Path(
-        "audit.html"
-    ),
-) -> Output:
-    """Write the audit as one HTML page that makes no network request.
-
-    Example: `foldbook report fix-login -o audit.html`
-    """
-    found = run.session(session)
-    if output == Path("-") and not run.as_json:
-        sys.stdout.write(found.report())
-        return Output(None, ())
-    with run.ledger().output(output) as file:
-        file.write(found.report())
-    return Output({"session": found.id, "path": str(output)}, [f"Wrote {output}."])

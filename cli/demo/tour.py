@@ -21,18 +21,21 @@ from foldbook.cli.output.terminal import Line, Output, Styled
 group = Group("Start here")
 
 _TOUR = [
-    ("An agent has been fixing a login bug, and billion-context kept its session.", "import store"),
+    ("Two agents have left their sessions on disk.", "import claude store"),
+    ("One added a migration, although it was told not to. What did it forget?", "dropped faster"),
     (
-        "The agent has begun to talk about a billing database. Look at b2, in what it is sent.",
+        "The instruction was lost in a compaction. What filled the context?",
+        "context faster --request 8",
+    ),
+    (
+        "The other has begun to talk about a billing database. Look at b2, in what it is sent.",
         "view fix-login --brief",
     ),
-    ("Since when? Every change is an event, so replay can say.", "replay fix-login --from 20"),
     ("A sub-agent wrote b2, and it has haunted the parent since. A dry run proves it.", "sweep"),
     ("Sweep it. The genuine folds stay.", "sweep --fix"),
     ("The sweep is one more event, and this is all that it changed.", "diff fix-login {before}"),
-    ("The view from before the sweep is still there.", "view fix-login --at {before} --brief"),
     ("Taking it back is an event too.", "unsweep fix-login"),
-    ("The history shows both.", "replay fix-login --kind sweep,unsweep"),
+    ("Replay shows both.", "replay fix-login --kind sweep,unsweep"),
     ("All else is derived from the events, and can be made again.", "rebuild"),
 ]
 
@@ -44,11 +47,14 @@ def demo(
         Path | None, typer.Option(metavar="FOLDER", help="Keep the data in this new folder.")
     ] = None,
 ) -> Output:
-    """Walk through import, replay, sweep, unsweep and rebuild in a throwaway ledger."""
-    from foldbook.cli.demo.store import make_store  # only the demo needs its data
+    """Find a lost instruction and sweep a stray summary, in a throwaway ledger."""
+    # Only the demo needs its data.
+    from foldbook.cli.demo.store import make_store
+    from foldbook.cli.demo.transcript import make_transcript
 
     steps, before = [], None
     with _workshop(keep):
+        make_transcript(Path("claude"))
         make_store(Path("store"))
         for narration, template in _TOUR:
             if template == "sweep --fix":
@@ -65,7 +71,7 @@ def demo(
             yield Styled("bold", step["narration"])
             yield Styled("green", f"$ {step['command']}")
             yield indented(step["output"])
-        yield "Now try your own: foldbook import ~/.claude/projects"
+        yield "Now try your own: `foldbook import`, then `foldbook dropped` in a project."
 
     return Output({"steps": steps}, lines(), paged=False)
 

@@ -18,9 +18,9 @@ def summary(report: ImportReport, run: Invocation) -> Output:
     changed = [session for session in report.sessions if session.new_events]
     hint = None
     if len(changed) > _SESSIONS_SHOWN:
-        hint = f"{run.suggest('sessions')} lists them, the latest first."
+        hint = f"in a project's folder, {run.suggest('dropped')} shows what its agent forgot."
     elif changed:
-        hint = f"{run.suggest('replay', changed[0].id)} tells a session's story."
+        hint = f"{run.suggest('dropped', changed[0].id)} shows what a session's agent forgot."
     lines = _summary_lines(report, changed)
     warnings = _skips(report) + problems(report.errors)
     return Output(report, lines, warnings, hint, bool(report.errors), committed=True, paged=False)

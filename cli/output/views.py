@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PureWindowsPath
 
 from foldbook import (
     BlockInfo,
@@ -28,7 +29,7 @@ from foldbook.cli.output.formatting import (
 )
 from foldbook.cli.output.terminal import Line, Span, Styled, columns
 
-_WIDE_ENOUGH_FOR_ALL_COLUMNS = 140
+_WIDE_ENOUGH_FOR_ALL_COLUMNS = 160
 _SHORT_ID = 13
 _STATE_STYLES = {"active": "green", "inactive": "dim", "excluded": "red"}
 
@@ -46,14 +47,24 @@ def sessions(infos: Sequence[SessionInfo], *, whole_ids: bool = False) -> Iterat
         )
         name = Styled("cyan", info.id[:_SHORT_ID] if short else info.id)  # it works as a prefix
         tokens = f"~{info.tokens:,}" if info.context_tokens is None else info.context_tokens
-        counts = () if narrow else (info.version, info.messages, tokens)
+        disk = "-" if info.disk_bytes is None else size(info.disk_bytes)
+        counts = () if narrow else (info.version, info.messages, tokens, disk)
         title: Span = clipped(info.title)
         if info.unreadable:
             title = Styled("red", "DAMAGED" if info.damaged else "UNREADABLE")
         when = local_time(info.updated)[:-3]
-        rows.append((name, info.source or "-", when, *counts, size(info.disk_bytes or 0), title))
-    counted = () if narrow else (">VERSION", ">MESSAGES", ">TOKENS")
-    return table(("SESSION", "SOURCE", "LAST ACTIVE", *counted, ">DISK", "TITLE"), rows)
+        source = () if narrow else (info.source or "-",)
+        rows.append(
+            (name, _last_name(info.project), *source, when, info.compactions, *counts, title)
+        )
+    middle = ("LAST ACTIVE", ">COMPACTIONS")
+    wide = ("SOURCE", *middle, ">VERSION", ">MESSAGES", ">TOKENS", ">DISK")
+    return table(("SESSION", "PROJECT", *(middle if narrow else wide), "TITLE"), rows)
+
+
+def _last_name(folder: str | None) -> str:
+    """A session may come from another system, so either slash counts."""
+    return clipped(PureWindowsPath(folder).name or folder, 24) if folder else "-"
 
 
 def hits(found: Sequence[Hit], limit: int | None) -> Iterator[Line]:
@@ -138,8 +149,9 @@ def _entries(entries: Sequence[Entry], brief: bool) -> Iterator[Line]:
         yield from _in_full(entry, "")
 
 
-def diff(changes: Diff) -> Iterator[Line]:
+def diff(changes: Diff, speaker: str | None) -> Iterator[Line]:
     counts = f"{len(changes.added):,} entered, {len(changes.removed):,} left"
+    counts += f" ({speaker} only)" if speaker else ""
     versions = f"From version {changes.start} to {changes.end}"
     yield Styled("bold", f"{versions}: {counts}, {changes.change:+,} tokens")
     before, after = changes.context_tokens

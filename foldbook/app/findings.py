@@ -40,6 +40,7 @@ class Dropped:
     no_longer_quoted: list[DroppedPrompt]  # an earlier summary quoted these, and this one does not
     files: list[str]  # read or edited in what left, and nowhere in what stayed
     edited_files: list[str]  # those of them that were edited
+    project: str | None  # where relative names start
 
 
 @dataclass
@@ -65,3 +66,4 @@ class Context:
     by_file: dict[str, int]  # the same, for the calls that read or edit a file
     largest: list[LargeEntry]
     unaccounted: int  # `tokens` less all the kinds. Below 0, the estimates are too high.
+    project: str | None  # where relative names start

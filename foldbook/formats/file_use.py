@@ -89,7 +89,7 @@ def _used_by_command(command: str, folder: str) -> Iterator[FileUse]:
         words = list(lexer)
     except ValueError:
         return
-    for is_separator, group in groupby(words, lambda word: not word.strip(";&|()")):
+    for is_separator, group in groupby(words, lambda word: bool(word) and not word.strip(";&|()")):
         program, *rest = group
         if program == "cd" and len(rest) == 1:
             folder = posixpath.join(folder, rest[0])

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from foldbook.cli import COMMANDS, invocation
+from foldbook.cli.demo.transcript import make_transcript
 from foldbook.cli.output import terminal
 from tests.support import bili
 from tests.support.sql import alter_event, sql
@@ -48,7 +49,14 @@ def make_requests():
             session.record_request(view, usage=usage, model="big-1", tools=[{"name": "read"}])
 
 
+def make_demo_session():
+    make_transcript(Path())
+    file = Path("faster-checkout.jsonl")
+    file.write_text(file.read_text().replace("/srv/shop", "/srv/\\u001b[2Jshop"))
+
+
 ACTIONS = {
+    "write a transcript with a compaction": make_demo_session,
     "make two requests": make_requests,
     "alter an event": lambda: alter_event("ledger.db", "s", 2, b'"system"', b'"user"'),
     "lose the blocks": lambda: sql("ledger.db", "DELETE FROM blocks"),
@@ -88,6 +96,8 @@ JSON_FIELDS = {
     "requests asked": "n version at model input_tokens cached_tokens output_tokens cost exact",
     "request asked 1": "n system tools messages entries",
     "replay s": "version at actor event tokens",
+    "dropped s": "block version tokens_before tokens_after prompts files",
+    "context asked": "tokens by_kind by_tool by_file largest unaccounted",
     "diff s 1": "added removed",
     "show s b1": "ref originals events state",
     "expand s b1": "role",
@@ -138,7 +148,9 @@ def test_every_command_prints_one_json_document(run):
 @pytest.mark.parametrize(
     "line",
     [
-        "view",
+        "show",
+        "request s three",
+        "sessions --metadata user",
         "view s --at soon",
         "sweep --block b1",
         "rm",
@@ -167,7 +179,7 @@ def test_a_view_names_a_compaction_that_left_no_summary(run):
     assert [run(f"view s --at {v} --json").json["blank_blocks"] for v in (4, 6)] == [[], ["b1"]]
 
 
-@pytest.mark.parametrize("line", ["view", "view s --at soon", "nonsense", "--nonsense", "export"])
+@pytest.mark.parametrize("line", ["show", "view s --at soon", "nonsense", "--nonsense", "export"])
 def test_wrong_usage_honours_json(run, line):
     ran = run(f"{line} --json")
 
@@ -205,3 +217,27 @@ def test_a_command_that_committed_does_not_fail_with_its_output(run, monkeypatch
 
     assert (appended.status, viewed.status) == (0, 1)
     assert appended.err.startswith("Warning: the change is recorded")
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["dropped", "dropped b1", "context", "view", "show m1", "expand b1", "request 1", "diff 1 2"],
+)
+def test_with_no_session_named_the_folders_latest_is_read(run, tmp_path, line):
+    records = [record | {"cwd": str(tmp_path)} for record in CLAUDE]
+    run(f"import {write(Path('s.jsonl'), records)}")
+    run("record newer-but-elsewhere", chat(1))
+    command, _, rest = line.partition(" ")
+
+    ran = run(line)
+
+    assert (ran.status, ran.out) == (0, run(f"{command} s {rest}").out)
+    assert ran.err.startswith("Reading s, the latest session of this folder's project.\n")
+
+
+def test_a_number_that_may_also_be_a_session_is_not_guessed_at(run):
+    run("record 12abc", chat(1))
+
+    assert run("diff 12 13 --json").json["error"]["message"] == (
+        "Invalid value: 12 may be a version or session 12abc. Name the session."
+    )

@@ -9,6 +9,7 @@ import pytest
 
 import foldbook
 from foldbook.cli.demo.store import make_store
+from foldbook.cli.demo.transcript import make_transcript
 from foldbook.domain.events import EVENT_TYPES
 
 ROOT = Path(__file__).parents[2]
@@ -37,6 +38,7 @@ def test_python_examples_hold_their_own_assertions(page, tmp_path, monkeypatch):
 @pages_with("console")
 def test_console_examples_print_what_they_show(page, run):
     make_store(Path("store"))
+    make_transcript(Path("claude"))
 
     for example in fenced(page, "console").split("$ foldbook ")[1:]:
         command, _, shown = example.partition("\n")

@@ -21,7 +21,7 @@ PATCH = "*** Begin Patch\n*** Update File: a.py\n@@\n*** Add File: b c.py\n+x\n*
         ("exec", 'await tools.exec_command({cmd:"head -n 5 a.go"})', ["read /p/a.go"]),
         ("bash", {"command": "cd src && cat a 2>/dev/null"}, ["read /p/src/a"]),
         ("bash", {"command": "cat > a <<'EOF'\ncat b isn't run\nEOF"}, ["edit /p/a"]),
-        ("bash", {"command": "sed -i 's/a/b/' a; cat *.py $X"}, ["edit /p/a"]),
+        ("bash", {"command": "sed -i '' 's/a/b/' a; cat *.py $X"}, ["edit /p/a"]),
         ("bash", {"command": "cat 'unclosed"}, []),
     ],
 )

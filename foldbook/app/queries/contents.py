@@ -56,7 +56,8 @@ class _Tally:
         self, opened: OpenSession, entries: Sequence[Entry], system: object, tools: object
     ) -> None:
         self._entries = entries
-        self._names = FileNames(opened.content.project)
+        self._project = opened.content.project
+        self._names = FileNames(self._project)
         self._files_of_call: dict[str | None, list[str]] = {}
         self._kinds: Counter[ContentKind] = Counter()
         self._kinds["system"], self._kinds["tools"] = _size(system), _size(tools)
@@ -78,6 +79,7 @@ class _Tally:
             by_file=_largest_first(self._files),
             largest=list(map(self._described, largest)),
             unaccounted=(counted or estimated) - estimated,
+            project=self._project,
         )
 
     def _add(self, entry: Entry) -> None:

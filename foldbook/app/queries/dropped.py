@@ -82,6 +82,7 @@ def _describe(opened: OpenSession, record: BlockRecord) -> Dropped:
         no_longer_quoted=list(_no_longer_quoted(opened, before, block, wording)),
         files=files,
         edited_files=[name for name in files if used[name]],
+        project=opened.content.project,
     )
 
 

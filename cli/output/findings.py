@@ -1,0 +1,142 @@
+"""How the answers of `dropped` and `context` are laid out."""
+
+import posixpath
+from collections.abc import Collection, Iterator, Sequence
+
+from foldbook import Context, Dropped, DroppedPrompt
+from foldbook.cli.output.formatting import clipped, indented, local_time, plural, table
+from foldbook.cli.output.terminal import Line, Span, Styled
+
+_ROWS_SHOWN = 8
+_BAR_WIDTH = 20
+_PARTLY = 0.25  # of a prompt's words
+_KINDS = {
+    "system": "system prompt",
+    "tools": "tool definitions",
+    "prompt": "your prompts",
+    "injected": "added by the agent",
+    "summary": "summaries",
+    "reply": "replies",
+    "call": "tool calls",
+    "result": "tool results",
+    "media": "images and documents",
+}
+
+
+def dropped(losses: Sequence[Dropped]) -> Iterator[Line]:
+    if not losses:
+        yield "The session has had no compaction, so none has dropped anything."
+    for index, loss in enumerate(losses):
+        if index:
+            yield ""
+        yield from _loss(loss)
+    if any(loss.has_summary and (loss.prompts or loss.no_longer_quoted) for loss in losses):
+        yield ""
+        yield Styled("dim", '"Quoted" compares words, not meaning: a summary may say it otherwise.')
+
+
+def _loss(loss: Dropped) -> Iterator[Line]:
+    about = "" if loss.counted else "~"
+    tokens = f"from {about}{loss.tokens_before:,} to {about}{loss.tokens_after:,} tokens"
+    heading = f" {local_time(loss.at)[:-3]}: {tokens}, {plural(loss.messages, 'message')} dropped"
+    yield [Styled("magenta", loss.block), Styled("bold", heading)]
+    unquoted = sum(not prompt.quoted for prompt in loss.prompts)
+    count = f"It dropped {len(loss.prompts) or 'none'} of your prompts"
+    if not loss.prompts:
+        yield f"{count}."
+    elif not loss.has_summary:
+        yield f"{count}, and left no summary that can be read."
+    else:
+        yield f"{count}. The summary quotes {len(loss.prompts) - unquoted or 'none'}."
+    yield from _prompts(loss.prompts, loss)
+    if loss.no_longer_quoted:
+        yield "An earlier summary quoted these, and this one does not."
+        yield from _prompts(loss.no_longer_quoted, loss)
+    if loss.files:
+        folder = _common_folder(loss.files, loss.project)
+        under = f", under {clipped(folder, 600)}" if folder else ""
+        yield f"It no longer has {plural(len(loss.files), 'file')}{under}:"
+        for path in sorted(loss.files, key=lambda path: path not in loss.edited_files):
+            how = "edited" if path in loss.edited_files else "read"
+            yield [Styled("dim", f"  {how:<7}"), _one_line(path.removeprefix(folder))]
+
+
+def _prompts(prompts: Sequence[DroppedPrompt], loss: Dropped) -> Iterator[Line]:
+    for prompt in sorted(prompts, key=lambda prompt: prompt.quoted):
+        verdict = Styled("red", "not quoted" if loss.has_summary else "")
+        if prompt.quoted:
+            verdict = Styled("green", "quoted")
+        elif prompt.overlap >= _PARTLY:
+            verdict = Styled("yellow", f"partly quoted ({prompt.overlap:.0%})")
+        yield [Styled("cyan", f"  {prompt.ref} "), verdict]
+        yield indented(indented(prompt.text))
+
+
+def context(contents: Context) -> Iterator[Line]:
+    which = f"Request {contents.request}" if contents.request else f"Version {contents.version}"
+    basis = "all estimated"
+    if contents.counted:
+        basis = "as the provider counted" if contents.request else "from the provider's last count"
+    yield Styled("bold", f"{which}: {plural(contents.tokens, 'token')}, {basis}")
+    kinds = [(_KINDS.get(kind, kind), tokens) for kind, tokens in contents.by_kind.items()]
+    if contents.unaccounted > 0:
+        kinds.append(("not accounted for", contents.unaccounted))
+    yield from _shares("KIND", kinds, contents, len(kinds))
+    yield from _shares("TOOL", list(contents.by_tool.items()), contents, _ROWS_SHOWN)
+    folder = _common_folder(contents.by_file, contents.project)
+    files = [(path.removeprefix(folder), tokens) for path, tokens in contents.by_file.items()]
+    heading = f"FILE, under {clipped(folder, 600)}" if folder else "FILE"
+    yield from _shares(heading, files, contents, _ROWS_SHOWN)
+    yield from _largest(contents, folder)
+    if contents.counted:
+        yield ""
+        yield from (Styled("dim", line) for line in _on_the_estimates(contents))
+
+
+def _shares(
+    heading: str, counts: Sequence[tuple[str, int]], contents: Context, shown: int
+) -> Iterator[Line]:
+    whole = max(contents.tokens, contents.tokens - contents.unaccounted)
+    if len(counts) > shown + 1:
+        rest = sum(tokens for _, tokens in counts[shown:])
+        counts = [*counts[:shown], (f"({len(counts) - shown:,} more)", rest)]
+    rows = []
+    for name, tokens in counts:
+        bar = Styled("cyan", ("█" * round(_BAR_WIDTH * tokens / whole)).ljust(_BAR_WIDTH))
+        rows.append((tokens, f"{tokens / whole:.0%}", bar, name))
+    if rows:
+        yield ""
+        yield from table(("> TOKENS", ">SHARE", "", heading), rows)
+
+
+def _largest(contents: Context, folder: str) -> Iterator[Line]:
+    rows: list[Sequence[Span | int]] = []
+    for entry in contents.largest[:_ROWS_SHOWN]:
+        about = entry.file.removeprefix(folder) if entry.file else clipped(entry.text)
+        rows.append(
+            (entry.tokens, Styled("cyan", entry.ref or "-"), entry.tool or entry.speaker, about)
+        )
+    if rows:
+        yield ""
+        yield from table(("> TOKENS", "REF", "FROM", "LARGEST ENTRIES"), rows)
+
+
+def _on_the_estimates(contents: Context) -> Iterator[str]:
+    if contents.unaccounted <= 0:
+        yield f"The rows are estimates, and come to {-contents.unaccounted:,} too many."
+        return
+    yield "Not accounted for is what the rows, being estimates, miss, or the transcript lacks."
+    if missing := [_KINDS[kind] for kind in ("system", "tools") if kind not in contents.by_kind]:
+        yield f"This transcript has no {' and no '.join(missing)}."
+
+
+def _common_folder(paths: Collection[str], project: str | None) -> str:
+    """What the names may be shown without, with its slash. Relative ones start at the project."""
+    common = project or "/"
+    if paths and all(path.startswith("/") for path in paths):
+        common = posixpath.commonpath(map(posixpath.dirname, paths))
+    return "" if common == "/" else f"{common.rstrip('/')}/"
+
+
+def _one_line(name: str) -> str:
+    return name.replace("\n", "\\n")
