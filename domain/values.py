@@ -193,11 +193,12 @@ class Profile(Value):
     keep_stale_thinking: bool = False
     thinking_was_checked: bool = False  # format 1 kept no account of stale thinking
     metadata: dict[str, Digest] = {}  # the caller's own keys, and the body of each one's value
+    is_branch: bool = False  # its source says that a person forked it from `parent`
 
     @property
     def is_sub_agent(self) -> bool:
         """Whether it works under another session. A fork has a parent too, but stands alone."""
-        return self.parent is not None and self.fork_point is None
+        return self.parent is not None and self.fork_point is None and not self.is_branch
 
     @property
     def is_for_anthropic(self) -> bool:

@@ -19,6 +19,7 @@ _RECENT = 256
 class Description(TypedDict, total=False):
     title: str | None  # without one, the first prompt is the title
     parent: str | None
+    is_branch: bool  # a person forked it from `parent`, so it is no sub-agent's
     project: str | None  # the working folder
     complete: bool
     source_saved: int | None  # for a source that is rewritten rather than appended to

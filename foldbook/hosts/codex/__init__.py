@@ -23,6 +23,8 @@ def _tell(file: SourceFile, header: Header, thread_id: str, story: Story) -> Non
         start_again()
     story.describe(
         parent=header.parent,
+        is_branch=bool(header.forked_from_id)
+        and not (header.spawned_by or header.parent_thread_id),
         project=header.cwd,
         complete=is_complete,
         source_saved=home.begun(stretches),

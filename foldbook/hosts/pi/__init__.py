@@ -40,7 +40,8 @@ def _transcripts(file: SourceFile) -> Iterator[Transcript]:
     header = Header.model_validate(first)
 
     def tell(story: Story) -> None:
-        story.describe(project=header.cwd, parent=_parent_of(header))
+        parent = _parent_of(header)
+        story.describe(project=header.cwd, parent=parent, is_branch=bool(parent))
         parser = Parser(story, file)
         for line, record in file.records(story.past.line):
             parser.take(line, record)
