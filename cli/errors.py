@@ -44,6 +44,8 @@ def _hint(error: Exception, invocation: Invocation) -> str | None:  # noqa: C901
             return f"this command takes a whole id. One that begins so is {whole}."
         case foldbook.UnknownSession() | foldbook.AmbiguousSession():
             return f"{suggest('sessions')} lists the sessions."
+        case foldbook.UnknownProject():
+            return f"name one from {suggest('sessions')}, or run {suggest('import')} first."
         case foldbook.UnknownBlock(session_id=session_id):
             return f"{suggest('blocks', session_id)} lists its blocks."
         case foldbook.UnknownVersion(session_id=session_id):

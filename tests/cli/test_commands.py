@@ -241,3 +241,14 @@ def test_a_number_that_may_also_be_a_session_is_not_guessed_at(run):
     assert run("diff 12 13 --json").json["error"]["message"] == (
         "Invalid value: 12 may be a version or session 12abc. Name the session."
     )
+
+
+def test_a_folder_with_no_session_gets_a_hint(run):
+    run("record elsewhere", chat(1))
+
+    ran = run("dropped")
+
+    assert (ran.status, ran.err.splitlines()[1]) == (
+        1,
+        "Hint: name one from `foldbook sessions`, or run `foldbook import` first.",
+    )
