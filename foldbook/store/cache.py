@@ -53,7 +53,9 @@ class SessionCache:
 
     def measure(self, session_id: str, entry: CacheEntry) -> None:
         """Notes an entry's size after a use, and makes room. The caller holds the entry's lock."""
-        size = sum(held.size for held in (entry.opened, entry.last_history) if held)
+        size = entry.opened.size if entry.opened else 0
+        if entry.last_history:
+            size += entry.last_history.size
         with self._lock:
             if self._entries.get(session_id) is entry:
                 self._size += size - entry.size

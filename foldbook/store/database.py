@@ -3,7 +3,7 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from foldbook.domain.errors import Refused, StorageError
 from foldbook.projections.tables import Row
 
 _PARAMETERS_PER_QUERY = 500
+_ALREADY_OPEN = nullcontext()
 
 
 class Current(threading.local):
@@ -42,16 +43,18 @@ class Database(ABC):
         """A durable transaction that has one session to itself, or else the whole ledger."""
         return self._joined(writes=True, session_id=session_id)
 
+    def _joined(self, *, writes: bool, session_id: str | None) -> AbstractContextManager[None]:
+        if self.current.connection is None:
+            return self._begun(writes, session_id)
+        if writes and not self.current.writes:
+            raise Refused("the ledger cannot be changed from inside one of its own reads.")
+        return _ALREADY_OPEN
+
     @contextmanager
-    def _joined(self, *, writes: bool, session_id: str | None) -> Iterator[None]:
-        current = self.current
-        if current.connection is not None:
-            if writes and not current.writes:
-                raise Refused("the ledger cannot be changed from inside one of its own reads.")
-            yield
-            return
+    def _begun(self, writes: bool, session_id: str | None) -> Iterator[None]:
         if self.closed:
             raise StorageError(f"the ledger at {self.location} is closed.")
+        current = self.current
         with self._transaction(writes, session_id) as connection:
             try:
                 current.connection, current.writes = connection, writes

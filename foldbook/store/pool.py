@@ -38,9 +38,10 @@ class Pool(Generic[C]):
         self._idle.append((connection, now))
         if self._closed:
             self.close_idle()
-        with suppress(IndexError):  # another thread may take the last one meanwhile
-            while now - self._idle[0][1] > _IDLE_SECONDS:  # left over from a busier time
-                self._idle.popleft()[0].close()
+        if len(self._idle) > 1:
+            with suppress(IndexError):  # another thread may take the last one meanwhile
+                while now - self._idle[0][1] > _IDLE_SECONDS:  # left over from a busier time
+                    self._idle.popleft()[0].close()
 
     def close_idle(self) -> None:
         _close_all(self._idle)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
+from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteAggregateRecorder, SQLiteCursor, SQLiteDatastore
 
 from foldbook.domain.errors import IncompatibleLedger, LedgerError, StorageError
@@ -85,6 +86,13 @@ class SQLite(Database):
 
     def write_rows(self, sql: str, rows: Iterable[Row]) -> None:
         self.current.connection.write_rows(sql, rows)
+
+    def insert_events(self, events: Sequence[StoredEvent]) -> None:
+        rows = [(e.originator_id, e.originator_version, e.topic, e.state) for e in events]
+        try:
+            self.write_rows(self.events.insert_events_statement, rows)
+        except sqlite3.Error as error:
+            raise _translated(error, self.location, writes=True) from error
 
     def table_names(self) -> set[str]:
         return {name for (name,) in self.rows("SELECT name FROM sqlite_master WHERE type='table'")}
@@ -194,27 +202,30 @@ class SQLite(Database):
     def _write(self) -> Iterator[Connection]:
         if self._copy:
             raise Unwritable(f"cannot write to {self.location}: {self._why_a_copy}")
-        with self._writer, _translating(self.location, writes=True):
-            connection = self._take_connection()
-            try:
-                connection.begin(writes=True)
-                if self._files.wal not in connection.files:  # it was opened on an empty file
-                    connection.files = self._files.ids() | connection.files
-                # SQLite would commit to a deleted file. The first check keeps the write out of
-                # a log that now belongs to another file, and the second covers the time since.
-                self._files.check_still_there(connection.files)
-                yield connection
-                connection.commit()
-                wal_size = self._files.check_still_there(connection.files)
-                if connection.has_changes and wal_size > wal.LIMIT_BYTES:
-                    self._checkpoint(connection)
-            except (sqlite3.Error, Unwritable):
-                # Read-only connections would stay so after the file has been made writable.
-                self._pool.close_idle()
-                connection.close()
-                raise
-            finally:
-                self._give_back(connection)
+        try:
+            with self._writer:
+                connection = self._take_connection()
+                try:
+                    connection.begin(writes=True)
+                    if self._files.wal not in connection.files:  # it was opened on an empty file
+                        connection.files = self._files.ids() | connection.files
+                    # SQLite would commit to a deleted file. The first check keeps the write out
+                    # of a log that now belongs to another file, and the second covers the rest.
+                    self._files.check_still_there(connection.files)
+                    yield connection
+                    connection.commit()
+                    wal_size = self._files.check_still_there(connection.files)
+                    if connection.has_changes and wal_size > wal.LIMIT_BYTES:
+                        self._checkpoint(connection)
+                except (sqlite3.Error, Unwritable):
+                    # Read-only connections would stay so after the file has been made writable.
+                    self._pool.close_idle()
+                    connection.close()
+                    raise
+                finally:
+                    self._give_back(connection)
+        except sqlite3.Error as error:
+            raise _translated(error, self.location, writes=True) from error
 
     def _checkpoint(self, lock_holder: Connection) -> None:
         # The command is durable already, and the next one will try again.
