@@ -66,7 +66,7 @@ def folded_calls(session: SessionAggregate, arrived: Sequence[Message]) -> Runs:
             call = caller(session, answer, message.place)
             if call and session.covering_block(call.place):
                 places.append(call.place)
-    return runs.of(places)
+    return runs.of(places) if places else ()
 
 
 def caller(session: SessionAggregate, answer: str, before: Place) -> Message | None:

@@ -94,9 +94,13 @@ def appended_by(event: Event) -> list[Message] | None:
     """What an event adds to the end of the view, or None if it may change the view otherwise."""
     if not isinstance(event, events.MessagesRecorded):
         return [] if isinstance(event, events.RequestSent) else None
-    if any(message.before or message.replaces for message in event.messages):
-        return None
-    return [message for message in event.messages if message.body]
+    appended = []
+    for message in event.messages:
+        if message.before or message.replaces:
+            return None
+        if message.body:
+            appended.append(message)
+    return appended
 
 
 def _without_stale_thinking(items: Iterable[Item], stale: Runs) -> Iterator[Item]:

@@ -19,6 +19,7 @@ MAX_NESTING = 200
 DIGEST_LENGTH = 24
 MARKER_FIELDS = ("cache_control", "prompt_cache_breakpoint")
 
+_MARKER_KEYS = [f'"{field}":'.encode() for field in MARKER_FIELDS]
 _decode = json.JSONDecoder().raw_decode
 _TEXT = frozenset({str})
 _SIMPLE = frozenset({str, int, bool, type(None)})
@@ -48,20 +49,25 @@ class Body:
         if type(value) is dict and _SCALARS.issuperset(map(type, value.values())):
             self.copy = value.copy
         else:
-            self.markers = sum(self.raw.count(b'"%b":' % field.encode()) for field in MARKER_FIELDS)
+            self.markers = sum(map(self.raw.count, _MARKER_KEYS))
             self.copy = partial(marshal.loads, marshal.dumps(value))
         return self.copy
 
 
 def encoded(value: Any) -> tuple[Body, Any]:
     """A value's body, and the value as plain JSON data, which may be the value itself."""
-    if _is_simple(value, MAX_NESTING):
+    is_flat = (
+        type(value) is dict
+        and _SIMPLE.issuperset(map(type, value.values()))
+        and _TEXT.issuperset(map(type, value))
+    )
+    if is_flat or _is_simple(value, MAX_NESTING):
         try:
             body = _within_limit(orjson.dumps(value))
         except orjson.JSONEncodeError:  # half an emoji, or a number of over 64 bits
             pass
         else:
-            if type(value) is dict and _SIMPLE.issuperset(map(type, value.values())):
+            if is_flat:
                 body.copy = value.copy().copy
             return body, value
     try:

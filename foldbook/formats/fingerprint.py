@@ -56,7 +56,7 @@ def _spell_fields(holder: Json, pieces: list[str], ignored: frozenset[str]) -> N
 
 def _spell_content(content: object, pieces: list[str]) -> None:
     if type(content) is str:
-        if label := _LABELS.match(content):
+        if content.startswith("[ref:") and (label := _LABELS.match(content)):
             content = content[label.end() :]
         if content:
             pieces += (f"{len(content)}:", content)

@@ -65,10 +65,20 @@ def _facts(
     kind = dialect.reply_kind(message, parts) if role == "assistant" else ""
     if is_plain_text and parts[0].kind == "text":
         return MessageFacts(role, tokens, fingerprint(message), body.digest, kind)
-    tied = [part for part in parts if part.kind == "result" or part.kind == "link"]
-    if tied and role != "assistant" and all(part.kind in _TOOL_OUTPUT for part in parts):
-        kind = "failure" if any(part.failed for part in tied) else "result"
-    still_open = {part.call_id: part.stays_open for part in tied}  # the last word on each counts
+    calls, answers = [], []
+    still_open: dict[str, bool] = {}  # the last word on each call counts
+    has_failed, is_only_output = False, role != "assistant"
+    for part in parts:
+        if part.kind == "call":
+            calls.append((name(part.call_id), name(part.tool)))
+        elif part.kind in ("result", "link"):
+            answers.append(name(part.call_id))
+            still_open[part.call_id] = part.stays_open
+            has_failed = has_failed or part.failed
+        if part.kind not in _TOOL_OUTPUT:
+            is_only_output = False
+    if answers and is_only_output:
+        kind = "failure" if has_failed else "result"
     host_id = message.get("id")
     bare = dialect.without_signed_thinking(message) if role == "assistant" else None
     return MessageFacts(
@@ -77,10 +87,10 @@ def _facts(
         fingerprint(message),
         body.digest,
         kind,
-        tuple([(name(part.call_id), name(part.tool)) for part in parts if part.kind == "call"]),
-        tuple([name(part.call_id) for part in tied]),
+        tuple(calls),
+        tuple(answers),
         name(host_id) if host_id and type(host_id) is str else None,
-        tuple([name(call_id) for call_id, stays_open in still_open.items() if stays_open]),
+        tuple(map(name, filter(still_open.get, still_open))),
         dialect.trait(message),
         tokens - estimate_tokens(dialect.parts(bare)) if bare else 0,
     )

@@ -13,7 +13,7 @@ def summary_text(block_id: str, summary: str, topic: str | None = None) -> str:
 
 
 def summarised_block(text: str) -> str | None:
-    match = _HEADING.match(text)
+    match = text.startswith("[Summary ") and _HEADING.match(text)
     return match[1] if match and match[1].isprintable() else None
 
 

@@ -45,7 +45,8 @@ class UnitOfWork:
         self._prefix: thinking.Prefix | None = None  # the view before its first change
         self._secrets: set[Secret] = set()
         self._listed = opened.session.version
-        self._added_tokens: int | None = 0  # None once the view has done more than grow
+        # None once the view has done more than grow, or if it is at hand and counts its own.
+        self._added_tokens: int | None = None if opened.has_laid_out_view else 0
         opened.index.write_pending = self._write_events
 
     @property

@@ -15,6 +15,7 @@ TEXT_TYPES = ("text", "input_text", "output_text")
 Treatment = Literal["talk", "call", "result", "media", "state"]
 
 _OPAQUE_FIELDS = ("encrypted_content", "encrypted_stdout", "encrypted_index", "signature")
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 class Part(NamedTuple):
@@ -139,7 +140,7 @@ def text_of(value: object) -> str:
     """A field as text, whatever a host has put there."""
     if isinstance(value, str):
         return value
-    return "" if value is None else json.dumps(value, ensure_ascii=False)
+    return "" if value is None else _as_json(value)
 
 
 def object_at(value: object, *path: str) -> Json:
