@@ -6,6 +6,9 @@ recorded, the writer just follows along. From the first new one, it writes.
 A message may also be new and yet lie in the ledger's past: an earlier release left it out, or this
 is another copy of the file. Such a *stray* is shown in requests. It joins the conversation only
 if the story turns out to part from the ledger's there, or if a person typed one.
+
+New messages at the end wait in a *burst*, which is written before anything else is. A prompt is
+never part of one.
 """
 
 from bisect import bisect_right
@@ -34,6 +37,7 @@ from foldbook.formats.dialects import Json
 from foldbook.formats.message import ParsedMessage, as_summary, name
 from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts import operations as ops
+from foldbook.hosts.burst import Burst
 from foldbook.hosts.changes import Changes
 from foldbook.hosts.erased_texts import ErasedTexts
 from foldbook.hosts.host import Host
@@ -46,6 +50,7 @@ from foldbook.store.unit_of_work import UnitOfWork
 
 # Noted among a story's names once it has had such a message, which the ledger lacks
 _UNREADABLE, _STRAY = "an unreadable message", "a stray"
+_KEEPING_A_BURST_OPEN = frozenset({ops.At, ops.Say, ops.Count, ops.Describe, ops.Mark})
 
 
 class _Stray(NamedTuple):
@@ -72,6 +77,7 @@ class Writer:
         self._reader = Reader(notes, dialects.named(host.dialect))
         self._names = start.past.names
         self._writing = False
+        self._burst = Burst()
         self._forgotten = position.shown
 
         # The story so far
@@ -104,6 +110,8 @@ class Writer:
 
     def apply(self, operation: ops.Operation) -> object:  # noqa: C901  # one case for each
         """Gives the answer, if the operation has one."""
+        if type(operation) not in _KEEPING_A_BURST_OPEN:
+            self._write_burst()
         match operation:
             case ops.At():
                 self._begin_moment(*operation)
@@ -143,6 +151,7 @@ class Writer:
 
     def finish(self) -> str | None:
         """May give a note for the report."""
+        self._write_burst()
         self.requests.flush()
         if not self._writing and self._is_older_copy():
             self._keep_typed_words()
@@ -181,12 +190,13 @@ class Writer:
             self._told.at = max(self._told.at, self._work.at)
 
     def _begin_moment(self, time: int | None, line: int | None) -> None:
-        if self._writing:
+        work = self._work
+        if self._writing and (not self._burst.messages or self._burst.is_over(time or work.at)):
             self._write()
-        self._work.spill()
+        work.spill()
         self._note_time()
         if time:
-            self._work.at = self._time = time
+            work.at = self._time = time
             self._latest = max(self._latest, time)
         self._reader.line = line
 
@@ -221,6 +231,8 @@ class Writer:
         elif self._is_in_the_past():
             self._names.note(_STRAY)
             self._strays[say.handle] = _Stray(parsed, key, self._work.at, say.is_prompt)
+        elif not (say.is_prompt or before or self._has_more_to_come()):
+            self._add_to_burst(say.handle, parsed, key)
         else:
             # The title is the first prompt itself. A shortened copy would escape a redaction.
             is_title = say.is_prompt and not self._title and not self._work.session.profile.title
@@ -244,11 +256,27 @@ class Writer:
         else:
             words = parsed.facts.fingerprint
             key = f"{words}-{self._names.occurrence(words)}"
+        if key in self._burst.messages or key in self._told.places:
+            self._write_burst()  # what follows asks the session about it
         # Another file of the same session can have it elsewhere, and a place cannot move.
         while (place := self._told.places.get(key)) and not before and self._is_behind(place):
             key += "+"
             self._names.claim(key)
         return key
+
+    def _add_to_burst(self, handle: Handle, parsed: ParsedMessage, key: str) -> None:
+        work, burst = self._work, self._burst
+        if not burst.messages or burst.is_over(work.at):
+            self._write()
+        burst.add(key, parsed, work.at)
+        self._place_of[handle] = Place(work.session.last_number + len(burst.messages))
+
+    def _write_burst(self) -> None:
+        if self._burst.messages:
+            now, self._work.at = self._work.at, self._burst.at
+            self._add(self._burst.take(), NO_PLACE)
+            self._note_time()
+            self._work.at = now
 
     def _record(self, handle: Handle, parsed: ParsedMessage, key: str, before: Place) -> None:
         work = self._work
@@ -258,13 +286,22 @@ class Writer:
             last = order.span(self._live)[1] if self._live else 0
             following = order.arrange(work.session.all_places, last)
             before = following[0][0] if following else NO_PLACE
-        facts = work.keep_message(parsed, self._counter)._replace(host_id=key)
-        (recorded,) = work.run(imports.add(work.session, [Placement(facts, before)]))
-        place = self._place_of[handle] = recorded.place
+        self._place_of[handle] = self._add({key: parsed}, before)
+
+    def _add(self, messages: dict[str, ParsedMessage], before: Place) -> Place:
+        """Records them, by key, in one event. Gives the first one's place."""
+        work, told = self._work, self._told
+        placements = [
+            Placement(work.keep_message(parsed, self._counter)._replace(host_id=key), before)
+            for key, parsed in messages.items()
+        ]
+        recorded = work.run(imports.add(work.session, placements))
         self._reached = work.session.version
-        self._told.note_message(recorded, self._reached)
-        self._live = runs.union(self._live, ((place, place),))
-        self._told.live = runs.union(self._told.live, ((place, place),))
+        for message in recorded:
+            told.note_message(message, self._reached)
+        added = ((recorded[0].place, recorded[-1].place),)
+        self._live, told.live = runs.union(self._live, added), runs.union(told.live, added)
+        return recorded[0].place
 
     def _rewrite(self, handle: Handle, message: Json | None) -> None:
         self.requests.forget(handle)
@@ -385,6 +422,7 @@ class Writer:
         if not self._writing:
             self._writing = True
             self._start_writing(title)
+        self._write_burst()
         if title:
             work.run(configure(work.session, title=title))
         self.requests.write_if_counted()

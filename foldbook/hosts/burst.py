@@ -1,0 +1,25 @@
+"""Messages that arrive together, such as the pieces of a reply, and so share an event."""
+
+from foldbook.formats.message import ParsedMessage
+
+_LONGEST = 2_000_000  # microseconds. No message's time is late by more than this.
+_MOST_MESSAGES = 64
+
+
+class Burst:
+    def __init__(self) -> None:
+        self.messages: dict[str, ParsedMessage] = {}  # by key
+        self.at = 0  # the time of the last, so that none is in a view before it arrived
+        self._began = 0
+
+    def add(self, key: str, parsed: ParsedMessage, at: int) -> None:
+        if not self.messages:
+            self._began = at
+        self.messages[key], self.at = parsed, at
+
+    def is_over(self, at: int) -> bool:
+        return not self.at <= at <= self._began + _LONGEST or len(self.messages) >= _MOST_MESSAGES
+
+    def take(self) -> dict[str, ParsedMessage]:
+        taken, self.messages = self.messages, {}
+        return taken
