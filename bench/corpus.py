@@ -200,7 +200,7 @@ class Corpus:
         reply = self._sentence()
         if host == CODEX:
             return _lines(at | record for record in _codex_turn(prompt, reply))
-        answer = {"id": f"msg_{self._chance.randbytes(12).hex()}", "model": "claude-opus-4-6"}
+        answer = {"id": f"msg_{self._chance.randbytes(12).hex()}", "model": _last_model(before)}
         answer |= {"role": "assistant", "content": [{"type": "text", "text": reply}]}
         records, parent = [], _last_uuid(before)
         for message in ({"role": "user", "content": prompt}, answer):
@@ -238,6 +238,13 @@ def _continuing(host, before, text):
 def _last_uuid(text):
     records = map(json.loads, reversed(text.rstrip("\n").split("\n")))
     return next(record["uuid"] for record in records if "uuid" in record)
+
+
+def _last_model(text):
+    """A change of model can alter how earlier replies are sent, and is no ordinary turn."""
+    records = map(json.loads, reversed(text.rstrip("\n").split("\n")))
+    models = (record.get("message", {}).get("model") for record in records)
+    return next(model for model in models if model and model != "<synthetic>")
 
 
 def main():

@@ -41,7 +41,6 @@ _HARMLESS = (
 class _File(NamedTuple):
     end: int  # how far it was read
     digest: Digest
-    modified: int
     offsets: list[tuple[int, int]]  # of the marked line and the recalled ones
 
 
@@ -68,7 +67,7 @@ def save(
     offsets = [(line, file.offsets[line]) for line in (mark.line, *mark.recalled)]
     try:
         digest = _digest(file.path, offsets[0][1], file.end)
-        read = _File(file.end, digest, file.path.stat().st_mtime_ns, offsets)
+        read = _File(file.end, digest, offsets)
     except OSError:
         return
     fields = {
@@ -97,6 +96,21 @@ def load(work: UnitOfWork, file: ImportLog) -> Start | None:
         return _taken_up(work, file, json.loads(text), Names(names))
     except (OSError, ValueError, TypeError, LookupError):
         return None
+
+
+def save_stamp(work: UnitOfWork, file: ImportLog, stamp: str) -> None:
+    """A session of a database has no mark. All that is saved is what it was told from."""
+    work.bookmark = (_name_of(file.path), _sealed(work, stamp))
+
+
+def has_stamp(work: UnitOfWork, file: ImportLog, stamp: str) -> bool:
+    """Whether neither the source's session nor the ledger's has changed since `save_stamp`."""
+    stored = work.opened.storage.imports.bookmark(work.session.id, _name_of(file.path))
+    return stored == _sealed(work, stamp)
+
+
+def _sealed(work: UnitOfWork, stamp: str) -> bytes:
+    return sha256(f"{_release()} {stamp} ".encode() + work.opened.head).digest()
 
 
 def _taken_up(work: UnitOfWork, file: ImportLog, fields: Json, names: Names) -> Start | None:
@@ -172,8 +186,7 @@ def _is_as_it_was_left(work: UnitOfWork, version: int, head: bytes) -> bool:
 
 
 def _has_only_grown(path: Path, read: _File) -> bool:
-    status = path.stat()
-    if status.st_size <= read.end and status.st_mtime_ns != read.modified:
+    if path.stat().st_size <= read.end:  # it is read because it has changed, so it was edited
         return False
     return _digest(path, read.offsets[0][1], read.end) == read.digest
 

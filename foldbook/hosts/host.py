@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
+from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from foldbook.formats.dialects.base import Json, objects_in
 from foldbook.formats.message import name
-from foldbook.hosts.story import Story
+
+if TYPE_CHECKING:
+    from foldbook.hosts.story import Story
 
 _LATEST = 253_370_764_800_000  # the year 9999, in milliseconds
 _NUMBERS = (int, float)
@@ -40,13 +43,27 @@ class SourceFile(Protocol):
     def skip(self, line: int | None, cause: str) -> None:
         """Notes that something in it was left out."""
 
+    def missing(self, cause: str) -> None:
+        """Notes that a file which it needs is not there. Until it is, each import tries again."""
+
     def unknown(self, line: int | None, what: str) -> None:
         """Notes a kind of record that is not understood, once for a whole import."""
 
 
 class Transcript(NamedTuple):
     session_id: str
-    tell: Callable[[Story], None]
+    tell: Callable[["Story"], None]
+    # In a file of many sessions: a digest of all that it is told from. It is passed over until
+    # that changes.
+    stamp: str | None = None
+
+
+Parser = Callable[[SourceFile], Iterator[Transcript]]
+
+
+def parser_in(module: str) -> Parser:
+    """That module's `transcripts`. It is slow to load, so that waits for a file of its own."""
+    return lambda file: import_module(module).transcripts(file)
 
 
 def _never(_: Any) -> bool:
@@ -56,7 +73,7 @@ def _never(_: Any) -> bool:
 class Host(NamedTuple):
     name: str
     dialect: str
-    transcripts: Callable[[SourceFile], Iterator[Transcript]]
+    transcripts: Parser
     # The folders and files that it keeps its sessions in on this machine, which need not exist.
     locations: Callable[[], list[Path]] = list
     # A file is this host's if one of these says so. Records are tried in order, however many.

@@ -29,6 +29,12 @@ class Source(NamedTuple):
     tell: Callable[[UnitOfWork], str | None]  # may give a note for the report
 
 
+class Notes(NamedTuple):
+    skipped: list[Problem]
+    unknowns: set[str]
+    awaits_a_file: bool
+
+
 class ImportLog:
     """Reads one file for a parser, and reports on it."""
 
@@ -38,6 +44,8 @@ class ImportLog:
         self.path = path
         self.offsets: dict[int, int] = {}  # of the lines at which reading could begin
         self.end = 0  # the file's size, once it has been read to its end
+        self.awaits_a_file = False
+        self.unknowns: set[str] = set()  # the notes that an import has only once
         self._seen: set[tuple[int | None, str]] = set()
 
     def skip(self, line: int | None, cause: str) -> None:
@@ -47,13 +55,34 @@ class ImportLog:
 
     def unknown(self, line: int | None, what: str) -> None:
         cause = f"{what:.120} is unknown, and was passed over wherever it occurs"
-        if (None, cause) not in self._seen:
-            self._seen.add((None, cause))
-            if all(problem.message != cause for problem in self.report.skipped):
-                self.report.skipped.append(Problem(cause, path=str(self.path), line=line))
+        if cause not in self.unknowns:
+            self.unknowns.add(cause)
+            self._note_once(Problem(cause, path=str(self.path), line=line))
+
+    def _note_once(self, problem: Problem) -> None:
+        if all(earlier.message != problem.message for earlier in self.report.skipped):
+            self.report.skipped.append(problem)
+
+    def missing(self, cause: str) -> None:
+        self.awaits_a_file = True
+        self.skip(None, cause)
+
+    def notes(self) -> Notes:
+        return Notes(self.report.skipped, self.unknowns, self.awaits_a_file)
+
+    def adopt(self, notes: Notes) -> None:
+        """Takes what another log of this file has noted, in a report of its own."""
+        self.awaits_a_file = notes.awaits_a_file
+        for problem in notes.skipped:
+            if problem.message in notes.unknowns:
+                self._note_once(problem)
+            else:
+                self.report.skipped.append(problem)
 
     def beside(self, path: Path) -> "ImportLog":
-        return ImportLog(self.report, path)
+        other = ImportLog(self.report, path)
+        other.unknowns = self.unknowns
+        return other
 
     def document(self) -> Any:
         with files.opened(self.path, files.MAX_DOCUMENT_BYTES) as stream:

@@ -9,8 +9,7 @@ from foldbook.app.results import ImportedSession, ImportReport
 from foldbook.domain.errors import LedgerError
 from foldbook.domain.ids import Digest
 from foldbook.formats.body import digest_of
-from foldbook.hosts import PARSER_VERSION
-from foldbook.hosts.discovery import HOSTS
+from foldbook.hosts import PARSER_VERSION, discovery
 from foldbook.hosts.sources import ImportLog
 from foldbook.store.import_state import ImportState, ReadFile
 
@@ -63,7 +62,7 @@ def _stamp(path: Path) -> Digest:
         facts = [_settled_status(path), _settled_status(Path(f"{path}-wal"))]
     file = ImportLog(ImportReport(), path)
     try:
-        elsewhere = [host.kept_elsewhere(file) for host in HOSTS]
+        elsewhere = [host.kept_elsewhere(file) for host in discovery.HOSTS]
     except (LedgerError, OSError):
         elsewhere = []  # reading the file will report it
     return digest_of(ascii((PARSER_VERSION, facts, elsewhere)).encode())

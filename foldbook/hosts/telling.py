@@ -42,6 +42,9 @@ class _Telling:
         self._has_started_again = False
 
     def tell(self, work: UnitOfWork) -> str | None:
+        stamp = self._transcript.stamp
+        if stamp and bookmark.has_stamp(work, self._file, stamp):
+            return None
         work.actor = imports.actor_of(self._host.name)
         start = None if self._has_started_again else bookmark.load(work, self._file)
         if start is None:
@@ -56,6 +59,8 @@ class _Telling:
         except Forgotten:
             self._has_started_again = True
             raise StartAgain from None
+        if stamp:
+            bookmark.save_stamp(work, self._file, stamp)
         return note
 
     def _leave_bookmark(

@@ -98,7 +98,10 @@ def _still_holds(storage: Storage, draft: Draft) -> bool:
 
 
 def _is_unchanged(storage: Storage, draft: Draft) -> bool:
-    latest = Opener(storage).latest(draft.session_id, None)
+    # A copy that has the right head is taken as it is, so no snapshot or event is read.
+    as_drafted = OpenSession(storage, draft.session_id)
+    as_drafted.head = draft.head
+    latest = Opener(storage).latest(draft.session_id, as_drafted)
     return latest.head == draft.head if latest else not draft.version
 
 

@@ -2,16 +2,18 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import loky
 import pytest
 
 from foldbook import Ledger
-from foldbook.hosts import drafting, stamps
+from foldbook.hosts import stamps, workers
 from foldbook.store import draft
 from tests.support import transcripts
 from tests.support.talk import user
@@ -183,23 +185,52 @@ def test_workers_give_what_one_process_gives(location, home, tmp_path, monkeypat
     many_files(home)
     with Ledger(tmp_path / "alone.db") as ledger:
         alone = ledger.import_paths(home), ledger.verify()
-    monkeypatch.setattr(drafting, "_BYTES_WORTH_A_WORKER", 1)
+    monkeypatch.setattr(workers, "_BYTES_WORTH_A_WORKER", 1)
     monkeypatch.setattr(loky, "cpu_count", lambda: 2)
-    here, drafted = [], drafting.drafted
-    monkeypatch.setattr(drafting, "drafted", lambda *a: here.append(a[2].name) or drafted(*a))
+    here, real = [], workers.draft_file
+    monkeypatch.setattr(workers, "draft_file", lambda *a: here.append(a[1]) or real(*a))
 
     with Ledger(location) as ledger:
         assert (ledger.import_paths(home), ledger.verify()) == alone
-    assert here == ["e.jsonl"]
+    assert len(here) < len(list(home.glob("*.jsonl")))  # the first always goes to a worker
+
+
+@pytest.mark.parametrize("sizes", [[1] * 9, [1, 1, 1, 1, 90], [90, 1, 80, 0, 0], [0, 0, 0]])
+@pytest.mark.parametrize("room", [0, 1000])
+def test_each_file_is_drafted_once_and_given_in_order(ledger, monkeypatch, sizes, room):
+    files, begun = {Path(str(n)): size for n, size in enumerate(sizes)}, []
+    monkeypatch.setattr(workers, "_BYTES_AHEAD", room)
+    monkeypatch.setattr(workers, "_storage_at", str)
+    monkeypatch.setattr(workers, "draft_file", lambda _, path, *__: begun.append(path) or path)
+
+    with ThreadPoolExecutor(1) as pool:
+        schedule = workers._Schedule(pool, 1, ledger._storage, files, int, "me")
+        assert list(map(schedule.result_of, files)) == list(files)
+    assert sorted(begun) == list(files)
+
+
+def test_an_import_loads_only_what_its_news_needs(home, tmp_path):
+    script = (
+        "import sys, foldbook\n"
+        "foldbook.Ledger(sys.argv[1]).import_paths(sys.argv[2])\n"
+        "print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", script, tmp_path / "ledger.db", talk(home / "s.jsonl", "hi")]
+
+    def heavy_modules():
+        ran = subprocess.run(command, capture_output=True, text=True, check=True)
+        return set(re.findall(r"foldbook\.hosts\.(\w+\.parser|\w+\.store|writer)\b", ran.stdout))
+
+    assert (heavy_modules(), heavy_modules()) == ({"claude_code.parser", "writer"}, set())
 
 
 def test_a_script_with_no_main_guard_runs_once(home, tmp_path):
     many_files(home)
     script = tmp_path / "script.py"
     script.write_text(
-        "import sys, foldbook, foldbook.hosts.drafting as drafting\n"
+        "import sys, foldbook, foldbook.hosts.workers as workers\n"
         "print('started', flush=True)\n"
-        "drafting._BYTES_WORTH_A_WORKER = 1\n"
+        "workers._BYTES_WORTH_A_WORKER = 1\n"
         "print(len(foldbook.Ledger(sys.argv[1]).import_paths(sys.argv[2]).sessions))\n"
     )
 

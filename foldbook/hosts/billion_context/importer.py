@@ -18,10 +18,11 @@ from foldbook.domain.settings import configure
 from foldbook.formats.dialects.base import Json, object_at, text_of
 from foldbook.formats.message import name
 from foldbook.formats.tokens import TokenCounter
+from foldbook.hosts.billion_context import SOURCE
 from foldbook.hosts.billion_context.blocks import BlockReader
 from foldbook.hosts.billion_context.last_request import LastRequest
 from foldbook.hosts.billion_context.match import SourceMessage, match
-from foldbook.hosts.billion_context.saved import EXCLUSIONS, SOURCE, SavedSession
+from foldbook.hosts.billion_context.saved import EXCLUSIONS, SavedSession
 from foldbook.hosts.host import identifier, moment
 from foldbook.hosts.sources import begin, move
 from foldbook.store.unit_of_work import UnitOfWork

@@ -12,7 +12,8 @@ from foldbook.domain.values import Message, MessageFacts
 from foldbook.formats import dialects
 from foldbook.formats.fingerprint import fingerprint
 from foldbook.formats.message import ParsedMessage, read_at
-from foldbook.hosts.billion_context.saved import SOURCE, SUMMARY_ROW, SavedMessage, SavedSession
+from foldbook.hosts.billion_context import SOURCE
+from foldbook.hosts.billion_context.saved import SUMMARY_ROW, SavedMessage, SavedSession
 
 # A protected message has no ref in bili. It gets one above any that bili could issue later.
 _SPARE_REFS = 10_000_000

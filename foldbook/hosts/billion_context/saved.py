@@ -9,7 +9,6 @@ from hashlib import sha256
 
 from foldbook.formats.dialects.base import Json, text_of
 
-SOURCE = "billion-context"
 SUMMARY_ROW = "acp_summary_"
 EXCLUSIONS = "orphanExcludedBlocks"
 

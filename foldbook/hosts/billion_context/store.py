@@ -9,20 +9,13 @@ from foldbook.app.results import ImportReport, Problem
 from foldbook.domain.errors import InvalidInput
 from foldbook.formats.dialects import Json
 from foldbook.formats.tokens import TokenCounter
-from foldbook.hosts import environment
-from foldbook.hosts.billion_context import database, json_files
+from foldbook.hosts.billion_context import SOURCE, database, json_files
 from foldbook.hosts.billion_context.importer import tell
-from foldbook.hosts.billion_context.saved import SOURCE
 from foldbook.hosts.host import moment
 from foldbook.hosts.sources import ImportLog, Source
 from foldbook.store.unit_of_work import UnitOfWork
 
 _EGRESS = "session {} is in egress mode, whose history Foldbook cannot read"
-
-
-def locations() -> list[Path]:
-    default = environment.data_folder() / "billion-context" / "sessions"
-    return [environment.folder("BILI_SESSIONS_DIR", default)]
 
 
 class Stores:

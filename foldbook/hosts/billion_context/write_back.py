@@ -13,8 +13,8 @@ from foldbook.domain.errors import InvalidInput, LedgerError, Refused, StorageEr
 from foldbook.domain.events import OrphansExcluded
 from foldbook.formats import jsonl
 from foldbook.formats.dialects.base import Json, object_at
-from foldbook.hosts.billion_context import database
-from foldbook.hosts.billion_context.saved import EXCLUSIONS, SOURCE
+from foldbook.hosts.billion_context import SOURCE, database
+from foldbook.hosts.billion_context.saved import EXCLUSIONS
 from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from foldbook.hosts import environment
-from foldbook.hosts.claude_code.conversations import owns_record, transcripts
+from foldbook.hosts.claude_code.recognition import owns_record
 from foldbook.hosts.claude_code.side_files import is_side_file
-from foldbook.hosts.host import Host
+from foldbook.hosts.host import Host, parser_in
 
 
 def _locations() -> list[Path]:
@@ -15,7 +15,7 @@ def _locations() -> list[Path]:
 HOST = Host(
     "claude-code",
     "anthropic",
-    transcripts,
+    parser_in("foldbook.hosts.claude_code.conversations"),
     _locations,
     owns_record=owns_record,
     is_side_file=is_side_file,

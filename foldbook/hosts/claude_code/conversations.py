@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from foldbook.formats.dialects.base import Json, object_at
+from foldbook.formats.dialects.base import Json
 from foldbook.hosts.claude_code.parser import Parser
+from foldbook.hosts.claude_code.recognition import is_linked
 from foldbook.hosts.host import SourceFile, Transcript, identifier
 from foldbook.hosts.past import start_again
 from foldbook.hosts.story import Story
@@ -17,21 +18,8 @@ _LOOKAHEAD = 64
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def owns_record(record: Json) -> bool:
-    """Other tools have copied the links between records, so what a record holds counts too."""
-    return _is_linked(record) and (
-        "content" in object_at(record, "message")
-        or "type" in object_at(record, "attachment")
-        or record.get("subtype") in ("compact_boundary", "local_command")
-    )
-
-
-def _is_linked(record: Json) -> bool:
-    return all(key in record for key in ("uuid", "parentUuid", "sessionId"))
-
-
 def transcripts(file: SourceFile) -> Iterator[Transcript]:
-    first: Json = next((record for _, record in file.records() if _is_linked(record)), {})
+    first: Json = next((record for _, record in file.records() if is_linked(record)), {})
     owner = identifier(first.get("sessionId")) or file.path.stem
     if first.get("isSidechain") and (first.get("agentId") or file.path.name.startswith("agent-")):
         agent = identifier(first.get("agentId")) or file.path.stem.removeprefix("agent-")

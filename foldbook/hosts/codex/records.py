@@ -11,16 +11,6 @@ from foldbook.hosts.records import Identifier, Lenient, Moment, Record
 
 Number = Annotated[int, Field(strict=True, ge=0, lt=2**40)]
 
-# The first rollouts open with a bare header, and their items have no envelope either.
-_BARE_HEADER = frozenset({"id", "timestamp", "instructions"})
-_BARE_HEADER_EXTRAS = frozenset({"git", "cwd", "model", "originator", "cli_version"})
-
-
-def is_header(record: Json) -> bool:
-    if record.get("type") == "session_meta":
-        return isinstance(record.get("payload"), dict)
-    return record.keys() - _BARE_HEADER_EXTRAS == _BARE_HEADER
-
 
 def _inside(*path: str) -> Any:
     return Field(default=None, validation_alias=AliasPath(*path))
@@ -123,8 +113,7 @@ class RolledBack(Record):
 
 
 class ThreadName(Record):
-    """A line of the index of names, or the event of a renaming."""
+    """The event of a renaming."""
 
-    id: Identifier = None
     thread_id: Identifier = None
     thread_name: Lenient[str] = None

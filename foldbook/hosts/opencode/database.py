@@ -5,21 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
+from hashlib import sha256
 from sqlite3 import Connection
 from typing import Any, NamedTuple
 
 from foldbook.domain.errors import InvalidInput
 from foldbook.formats.dialects.base import Json, object_at
 from foldbook.hosts.host import SourceFile
-from foldbook.hosts.opencode.records import History, Message, Removal, SessionInfo, read_message
+from foldbook.hosts.opencode.recognition import VERSION_1_TABLES, VERSION_2_TABLES
+from foldbook.hosts.opencode.records import History, SessionInfo, read_message
 from foldbook.hosts.opencode.undone import Undone
 from foldbook.hosts.readonly import ReadOnlyDatabase
 
-_VERSION_1_TABLES = {"session", "message", "part"}
-_VERSION_2_TABLES = {"session_v2", "session_message"}
-
 # No other table is ever read. Some of the others hold credentials.
-_TABLES = (*_VERSION_1_TABLES, "event")
+_TABLES = (*VERSION_1_TABLES, "event")
 
 _SESSION = """
     SELECT parent_id, title, directory, revert, time_created, time_updated FROM session WHERE id = ?
@@ -32,26 +31,22 @@ _REMOVALS = """
 _EVENTS = "SELECT type, data FROM event WHERE aggregate_id = ? ORDER BY seq"
 
 
-class _Rows(NamedTuple):
-    """One session, as it was at one moment."""
+class SessionRows(NamedTuple):
+    """One session, as it was at one moment. Its JSON is not parsed until it is told."""
 
-    info: Json
-    messages: dict[str, Json]  # the `info` of each, by id
-    parts: dict[str, dict[str, Json]]  # by their message's id, then by their own
+    info: SessionInfo
+    messages: list[tuple[Any, Any, Any]]
+    parts: list[tuple[Any, Any, Any]]
     undone: Undone
-    unreadable: list[str]
+    stamp: str
 
 
-def recognises(tables: set[str]) -> bool:
-    return tables >= _VERSION_1_TABLES or tables >= _VERSION_2_TABLES
-
-
-def histories(file: SourceFile) -> Iterator[History]:
+def sessions(file: SourceFile) -> Iterator[SessionRows]:
     with closing(ReadOnlyDatabase(file.path, _TABLES)) as database:
         tables = database.table_names()
-        if tables >= _VERSION_2_TABLES:
+        if tables >= VERSION_2_TABLES:
             file.skip(None, "the sessions that opencode 2 keeps in it are not read")
-        if not tables >= _VERSION_1_TABLES:
+        if not tables >= VERSION_1_TABLES:
             return
         for session_id in database.read(_session_ids):
             try:
@@ -60,8 +55,7 @@ def histories(file: SourceFile) -> Iterator[History]:
                 file.skip(None, f"session {session_id!s:.60} is left out, as {error}")
                 continue
             if rows:
-                info = SessionInfo.model_validate(rows.info)
-                yield History(info, _records(rows, file), file.path.parent / "tool-output")
+                yield rows
 
 
 def _session_ids(connection: Connection) -> list[Any]:
@@ -70,51 +64,63 @@ def _session_ids(connection: Connection) -> list[Any]:
     ]
 
 
-def _rows(session_id: Any, has_events: bool, connection: Connection) -> _Rows | None:
+def _rows(session_id: Any, has_events: bool, connection: Connection) -> SessionRows | None:
     session = connection.execute(_SESSION, [session_id]).fetchone()
     if session is None:  # it has just been deleted
         return None
     parent, title, directory, revert, created, updated = session
     info = {"id": session_id, "parentID": parent, "title": title, "directory": directory}
     info |= {"revert": _object(revert), "time": {"created": created, "updated": updated}}
-    undone = _undone(session_id, connection) if has_events else Undone([])
-    rows = _Rows(info, dict(undone.messages), defaultdict(dict, undone.parts), undone, [])
-    for message_id, created, data in connection.execute(_MESSAGES, [session_id]):
-        if not (message := _object(data)):
-            rows.unreadable.append(f"message {message_id!s:.60}")
-        rows.messages[str(message_id)] = {"time": {"created": created}, **message, "id": message_id}
-    for message_id, part_id, data in connection.execute(_PARTS, [session_id]):
-        if part := _object(data):
-            rows.parts[str(message_id)][str(part_id)] = part | {"id": part_id}
-        else:
-            rows.unreadable.append(f"part {part_id!s:.60}")
-    return rows
+    messages = connection.execute(_MESSAGES, [session_id]).fetchall()
+    parts = connection.execute(_PARTS, [session_id]).fetchall()
+    removals = connection.execute(_REMOVALS, [session_id]).fetchall() if has_events else []
+    stamp = sha256()
+    for row in (session, *messages, *parts, *removals):
+        stamp.update(repr(row).encode())
+    undone = _undone(session_id, removals, connection)
+    return SessionRows(SessionInfo.model_validate(info), messages, parts, undone, stamp.hexdigest())
 
 
-def _undone(session_id: Any, connection: Connection) -> Undone:
-    def events(sql: str) -> Iterator[tuple[str, Json]]:
-        return ((str(kind), _object(data)) for kind, data in connection.execute(sql, [session_id]))
-
-    undone = Undone(events(_REMOVALS))
+def _undone(session_id: Any, removals: list[Any], connection: Connection) -> Undone:
+    undone = Undone((str(kind), _object(data)) for kind, data in removals)
     if undone.has_removals:  # the log is many times the size of the conversation
-        for kind, data in events(_EVENTS):
-            undone.take(kind, data)
+        for kind, data in connection.execute(_EVENTS, [session_id]):
+            undone.take(str(kind), _object(data))
     return undone
 
 
-def _records(rows: _Rows, file: SourceFile) -> list[Message | Removal]:
-    for row in rows.unreadable:
-        file.skip(None, f"the data of {row} is not a JSON object")
-    for message_id in sorted(rows.parts.keys() - rows.messages.keys()):
+def history(rows: SessionRows, file: SourceFile) -> History:
+    infos, parts = _infos(rows, file), _parts(rows, file)
+    for message_id in sorted(parts.keys() - infos.keys()):
         file.skip(None, f"message {message_id:.60} is missing, so its parts are left out")
     messages = []
-    for message_id, info in rows.messages.items():
-        parts = [part for _, part in sorted(rows.parts.get(message_id, {}).items())]
-        label = f"message {message_id:.60}"
-        if message := read_message({"info": info, "parts": parts}, file, label):
+    for message_id, info in infos.items():
+        own = [part for _, part in sorted(parts.get(message_id, {}).items())]
+        if message := read_message({"info": info, "parts": own}, file, f"message {message_id:.60}"):
             messages.append(message)
     messages.sort(key=lambda message: (message.info.created or 0, message.id))
-    return rows.undone.among(messages)
+    return History(rows.info, rows.undone.among(messages), file.path.parent / "tool-output")
+
+
+def _infos(rows: SessionRows, file: SourceFile) -> dict[str, Json]:
+    """The `info` of each message, by its id."""
+    infos = dict(rows.undone.messages)
+    for message_id, created, data in rows.messages:
+        if not (info := _object(data)):
+            file.skip(None, f"the data of message {message_id!s:.60} is not a JSON object")
+        infos[str(message_id)] = {"time": {"created": created}, **info, "id": message_id}
+    return infos
+
+
+def _parts(rows: SessionRows, file: SourceFile) -> dict[str, dict[str, Json]]:
+    """By their message's id, and then by their own."""
+    parts = defaultdict(dict, rows.undone.parts)
+    for message_id, part_id, data in rows.parts:
+        if part := _object(data):
+            parts[str(message_id)][str(part_id)] = part | {"id": part_id}
+        else:
+            file.skip(None, f"the data of part {part_id!s:.60} is not a JSON object")
+    return parts
 
 
 def _object(data: object) -> Json:

@@ -1,0 +1,142 @@
+"""Takes in the files that have news, each of their sessions as one transaction."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from foldbook.app.arguments import checked_id
+from foldbook.app.progress import Progress, tracked
+from foldbook.app.results import ImportedSession, ImportReport
+from foldbook.domain.errors import DamagedSession
+from foldbook.formats.tokens import TokenCounter
+from foldbook.hosts import billion_context, drafting, exports, recognition, workers
+from foldbook.hosts.sources import ImportLog, Source
+from foldbook.hosts.stamps import Stamps
+from foldbook.store import draft
+from foldbook.store.errors import ConnectionLost
+from foldbook.store.repository import Repository
+
+if TYPE_CHECKING:
+    from foldbook.hosts.billion_context.store import Stores
+
+
+class Intake:
+    def __init__(
+        self,
+        repository: Repository,
+        progress: Progress,
+        counter: TokenCounter | None,
+        stamps: Stamps,
+        report: ImportReport,
+    ) -> None:
+        self.failed: set[Path] = set()
+        self._repository = repository
+        self._storage = repository.storage
+        self._progress = progress
+        self._counter = counter
+        self._stamps = stamps
+        self._report = report
+        self._stores: Stores | None = None  # billion-context's, once a file of one is found
+
+    def take(self, files: dict[Path, bool]) -> None:
+        """Is given whether each file was named."""
+        # A worker cannot call the caller's function, and a database may hold gigabytes.
+        sizes = {} if self._counter else {p: _size(p) for p in files if ".jsonl" in p.name}
+        clock, actor = self._repository.clock, self._repository.actor
+        with closing(workers.on_all_cores(self._storage, sizes, clock, actor)) as drafted:
+            for path, named in tracked(self._progress, "Importing", list(files.items())):
+                self._take_file(path, next(drafted) if path in sizes else None, named=named)
+        if self._stores:
+            self._take_stores(self._stores)
+
+    def _take_file(self, path: Path, ready: drafting.DraftedFile | None, *, named: bool) -> None:
+        notes, outcome = ImportLog(self._report, path, self._progress), _Outcome(self._report)
+        if ready and self._commit_all(ready):
+            notes.adopt(ready.notes)
+        else:
+            sources = recognition.sources_in(notes, self._open_stores, self._counter, named=named)
+            self._import_all(sources, notes)
+        session_ids, source = outcome.sessions()
+        is_in_a_store = self._stores is not None and path in self._stores.paths
+        if outcome.has_failed():
+            self.failed.add(path)
+        elif not (source == exports.SOURCE or notes.awaits_a_file or is_in_a_store):
+            self._stamps.note(path, session_ids, source)  # reading it again would add nothing
+
+    def _open_stores(self) -> "Stores":
+        from foldbook.hosts.billion_context.store import Stores  # slow to load, as parsers are
+
+        self._stores = self._stores or Stores(self._report, self._counter)
+        return self._stores
+
+    def _take_stores(self, stores: "Stores") -> None:
+        """Their sessions can have several copies, so all must be seen before one is chosen."""
+        outcome = _Outcome(self._report)
+        for notes, sources in stores.sources(self._progress):
+            self._import_all(sources, notes)
+        if outcome.has_failed():
+            self.failed |= stores.paths
+            return
+        given = defaultdict(list)
+        for session in self._report.sessions:
+            given[session.path].append(session.id)
+        for path in stores.paths:
+            self._stamps.note(path, given[str(path)], billion_context.SOURCE)
+
+    def _commit_all(self, ready: drafting.DraftedFile) -> bool:
+        """False if the file must be read again, as when an earlier one had the same session."""
+        for prepared, imported in ready.drafts:
+            if not self._commit(prepared):
+                return False
+            self._report.sessions.append(imported)
+        return True
+
+    def _import_all(self, sources: Iterator[Source], notes: ImportLog) -> None:
+        with notes.catching():
+            for source in sources:
+                with notes.catching(source.session_id):
+                    notes.report.sessions.append(self._import(source, notes.path))
+
+    def _import(self, source: Source, path: Path) -> ImportedSession:
+        """Tries without a lock. If anything gets in the way, it is done again with one."""
+        repository = self._repository
+        if drafting.can_be_drafted(source):
+            with suppress(DamagedSession, ConnectionLost):
+                prepared, imported = drafting.drafted(
+                    self._storage, source, path, repository.clock(), repository.actor
+                )
+                if self._commit(prepared):
+                    return imported
+        session_id, act = checked_id(source.session_id), partial(drafting.tell, source, path)
+        return drafting.starting_again(lambda: repository.command(session_id, act, may_start=True))
+
+    def _commit(self, prepared: draft.Draft) -> bool:
+        with suppress(DamagedSession, ConnectionLost):
+            return draft.commit(self._storage, prepared)
+        return False
+
+
+class _Outcome:
+    """What a report gains from now on."""
+
+    def __init__(self, report: ImportReport) -> None:
+        self._report = report
+        self._sessions = len(report.sessions)
+        self._errors = len(report.errors)
+
+    def has_failed(self) -> bool:
+        return len(self._report.errors) > self._errors
+
+    def sessions(self) -> tuple[list[str], str]:
+        """Their ids, and their source."""
+        new = self._report.sessions[self._sessions :]
+        return [session.id for session in new], new[0].source if new else ""
+
+
+def _size(path: Path) -> int:
+    with suppress(OSError):
+        return path.stat().st_size
+    return 0
