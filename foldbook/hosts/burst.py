@@ -3,7 +3,8 @@
 from foldbook.formats.message import ParsedMessage
 
 _LONGEST = 2_000_000  # microseconds. No message's time is late by more than this.
-_MOST_MESSAGES = 64
+# SQLite gives a row of over 1,000 bytes a further page of 4,096, which would be mostly empty.
+_MOST_MESSAGES = 5
 
 
 class Burst:
