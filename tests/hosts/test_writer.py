@@ -2,6 +2,7 @@
 
 import io
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -238,3 +239,27 @@ def test_a_compaction_that_is_now_read_otherwise_doubles_no_later_message(ledger
 
     shown = [entry.text for entry in ledger.find("s").view().entries]
     assert (shown, len(ledger.search("ask 5"))) == (["So far.", "ask 2", "a hook", "ask 5"], 1)
+
+
+def test_messages_that_arrive_together_share_a_version(ledger, tell):
+    tell(
+        step("say", user("ask"), "u1", is_prompt=True, second=1),
+        step("send", "r1", "big-1", second=1),
+        *(step("say", assistant(f"at {n}"), f"a{n}", second=n) for n in (2, 3, 4, 5)),
+        step("say", user("and"), "u2", is_prompt=True, second=5),
+        step("say", assistant("so"), "a6", second=6),
+        step("send", "r2", "big-1", second=6),
+        step("say", assistant("done"), "a7", second=6),
+    )
+
+    session = ledger.session("s")
+    lengths = (len(session.view(at=n).messages) for n in range(1, session.view().version + 1))
+    assert sorted(set(lengths)) == [0, 1, 4, 5, 6, 7, 8]
+    assert [len(session.view(at=r.version).messages) for r in session.requests()] == [1, 7]
+    assert len(session.view(at=datetime.fromtimestamp(3, UTC)).messages) == 1
+
+
+def test_a_message_can_grow_within_its_burst(ledger, tell):
+    tell(*(step("say", assistant(words), "a", second=1) for words in ("he", "hello")))
+
+    assert [(e.ref, e.text) for e in ledger.session("s").view().entries] == [(m(1), "hello")]
