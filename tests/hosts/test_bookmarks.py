@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import random
 from collections import Counter
 from datetime import UTC, datetime
@@ -307,6 +308,19 @@ def test_another_file_of_the_session_means_a_full_pass(pair, begun, tmp_path):
 )
 def test_a_file_that_has_not_just_grown_means_a_full_pass(pair, begun, change):
     assert pair.take(change(begun))
+
+
+def test_an_edit_that_keeps_a_files_size_and_time_means_a_full_pass(pair, begun, monkeypatch):
+    monkeypatch.setattr(bookmark, "_digest", lambda *_: "the edit lies where nothing is compared")
+    pair.take(begun)
+    before, passes = pair.file.stat(), pair.passes["full"]
+    pair.file.write_bytes(begun.replace(b"best", b"BEST"))
+    os.utime(pair.file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    pair._reads_on = True
+    pair.ledger.import_paths(pair.file)
+
+    assert pair.passes["full"] == passes + 1
 
 
 def test_another_parser_means_a_full_pass(pair, begun, monkeypatch):

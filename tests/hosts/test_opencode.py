@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from foldbook import InvalidInput
-from foldbook.hosts.opencode import HOST
+from foldbook.hosts.opencode import HOST, database
 from foldbook.hosts.readonly import ReadOnlyDatabase
 from tests.support.programs import output_of, python
 
@@ -311,6 +311,19 @@ def test_a_row_that_cannot_be_read_costs_only_itself(ledger, store):
         "the data of part a2-0 is not a JSON object"
     ]
     assert seen(ledger.session("ses_1")) == ["u1", "u3"]
+
+
+def test_a_session_is_passed_over_until_a_row_of_it_changes(ledger, store, monkeypatch):
+    store.add(*talk("u1", "a2"))
+    session, told, history = imported(ledger, store.path), [], database.history
+    monkeypatch.setattr(database, "history", lambda *a: told.append(a[0].info.id) or history(*a))
+
+    store.db.execute("INSERT INTO session (id) VALUES ('ses_2')")
+    ledger.import_paths(store.path)
+    store.db.execute("UPDATE part SET data = ? WHERE id = 'a2-0'", [json.dumps(text("a2, longer"))])
+    ledger.import_paths(store.path)
+
+    assert (told, seen(session)) == (["ses_2", "ses_1"], ["u1", "a2, longer"])
 
 
 def test_the_other_files_of_a_store_need_no_note(ledger, store):

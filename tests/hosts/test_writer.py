@@ -262,4 +262,4 @@ def test_messages_that_arrive_together_share_a_version(ledger, tell):
 def test_a_message_can_grow_within_its_burst(ledger, tell):
     tell(*(step("say", assistant(words), "a", second=1) for words in ("he", "hello")))
 
-    assert [(e.ref, e.text) for e in ledger.session("s").view().entries] == [(m(1), "hello")]
+    assert [(e.ref, e.text) for e in ledger.session("s").view().entries] == [("m00001", "hello")]

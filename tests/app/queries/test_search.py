@@ -24,6 +24,11 @@ from tests.support.transcripts import claude, write
 RARE = "xylophonequagga"
 
 
+@pytest.fixture(autouse=True)
+def _several_packs_to_a_haystack(monkeypatch):
+    monkeypatch.setattr(bodies, "_PACK_BYTES", 64 * 1024)
+
+
 @pytest.fixture
 def small(monkeypatch):
     """Makes a few messages enough for several packs, vocabularies and segments."""
@@ -129,7 +134,6 @@ def test_the_index_finds_what_a_plain_scan_finds(small, tmp_path_factory, turns,
 
 
 def test_a_rare_word_is_found_without_reading_the_other_packs(stored, monkeypatch):
-    monkeypatch.setattr(bodies, "_PACK_BYTES", 64 * 1024)  # so that a megabyte makes many
     session = stored.session("s")
     session.append([*hay(40), user(f"A {RARE}."), *hay(40, seed=1)])
     for message in hay(130, seed=2):
