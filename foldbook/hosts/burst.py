@@ -1,4 +1,4 @@
-"""Messages that arrive together, such as the pieces of a reply, and so share an event."""
+"""Messages of one role that arrive together, such as the pieces of a reply. They share an event."""
 
 from foldbook.formats.message import ParsedMessage
 
@@ -20,6 +20,11 @@ class Burst:
 
     def is_over(self, at: int) -> bool:
         return not self.at <= at <= self._began + _LONGEST or len(self.messages) >= _MOST_MESSAGES
+
+    def admits(self, parsed: ParsedMessage, at: int) -> bool:
+        """A reply and its results stay apart, so that the timeline has a line for each."""
+        first = next(iter(self.messages.values()), None)
+        return first is not None and first.facts.role == parsed.facts.role and not self.is_over(at)
 
     def take(self) -> dict[str, ParsedMessage]:
         taken, self.messages = self.messages, {}

@@ -266,7 +266,7 @@ class Writer:
 
     def _add_to_burst(self, handle: Handle, parsed: ParsedMessage, key: str) -> None:
         work, burst = self._work, self._burst
-        if not burst.messages or burst.is_over(work.at):
+        if not burst.admits(parsed, work.at):
             self._write()
         burst.add(key, parsed, work.at)
         self._place_of[handle] = Place(work.session.last_number + len(burst.messages))
