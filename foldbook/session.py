@@ -33,6 +33,8 @@ from foldbook.app.queries import (
     search,
     timeline,
 )
+from foldbook.app.queries.audit.reading import Audit
+from foldbook.app.queries.audit.whole import whole
 from foldbook.app.queries.versions import as_of
 from foldbook.app.results import (
     BlockInfo,
@@ -56,7 +58,7 @@ from foldbook.formats import dialects
 from foldbook.formats.body import Body
 from foldbook.formats.dialects import Json
 from foldbook.formats.usage import usage_in
-from foldbook.servers.web import report
+from foldbook.servers.web import page
 from foldbook.store.unit_of_work import UnitOfWork
 
 
@@ -336,7 +338,11 @@ class Session:
 
     def report(self) -> str:
         """The audit as one self-contained HTML page."""
-        return report.page(self._context)
+        return page.html(whole(self._context))
+
+    def audit(self) -> Audit:
+        """What that page reads, a stretch at a time. It is for building a front end."""
+        return Audit(self._context)
 
     # Tools for the model
 

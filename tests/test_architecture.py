@@ -113,6 +113,6 @@ def test_mypy_names_every_table_that_a_new_event_or_kind_is_missing_from(tmp_pat
 
     lines = [line for line in printed.splitlines() if '"assert_never"' in line]
     assert sorted(Path(line.split(":")[0]).stem for line in lines) == [
-        *("event_kinds", "explain", "fork", "formatting", "report", "sentences", "state"),
+        *("chart", "event_kinds", "explain", "fork", "formatting", "sentences", "state"),
         *("undo", "undo"),
     ]

@@ -142,7 +142,8 @@ def test_every_command_prints_one_json_document(run):
             set(),
         )
 
-    assert {line.split()[0] for line in JSON_FIELDS} == {command.name for command in COMMANDS}
+    covered = {line.split()[0] for line in JSON_FIELDS} | {"serve"}  # see tests/servers
+    assert covered == {command.name for command in COMMANDS}
 
 
 @pytest.mark.parametrize(

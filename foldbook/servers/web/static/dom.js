@@ -1,0 +1,68 @@
+// Making elements, and wording numbers and times.
+
+export const byId = (id) => document.getElementById(id);
+
+// `el("p.quiet", "text")`. Strings become text nodes, so nothing is ever parsed as markup.
+export function el(name, ...children) {
+  const [tag, ...classes] = name.split(".").filter(Boolean);
+  const node = document.createElement(tag);
+  node.classList.add(...classes);
+  node.append(...children.flat().filter((child) => child || child === 0));
+  return node;
+}
+
+export const withProps = Object.assign;
+
+export const button = (name, label, onclick) => withProps(el(`button.${name}`, label), { onclick });
+
+export function markCurrent(node, isCurrent) {
+  if (isCurrent) node.setAttribute("aria-current", "true");
+  else node.removeAttribute("aria-current");
+  return node;
+}
+
+export const trouble = (error) => el("p.trouble", `Error: ${error.message}`);
+
+// A box that is filled once its content has come, or says why it has not.
+export function later(promise) {
+  const box = el("div", el("p.quiet.waiting", "Reading…"));
+  box.ready = promise.catch(trouble).then((content) => box.replaceChildren(content));
+  return box;
+}
+
+// `text`, with the [start, end] spans marked.
+export function marked(text, spans) {
+  let done = 0;
+  const pieces = spans.flatMap(([start, end]) => {
+    const piece = [text.slice(done, start), el("mark", text.slice(start, end))];
+    done = end;
+    return piece;
+  });
+  return [...pieces, text.slice(done)];
+}
+
+export const count = (n) => n.toLocaleString("en");
+export const compact = (n) => n.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
+export const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
+export const dotted = (...facts) => facts.filter(Boolean).join(" · ");
+
+const TIME_FORMAT = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
+export const time = (at) => TIME_FORMAT.format(new Date(at));
+
+// What tokens are spent on, from the bottom of the chart to its top.
+export const KINDS = {
+  unaccounted: "not in the transcript",
+  system: "system prompt",
+  tools: "tool definitions",
+  injected: "injected",
+  summary: "summaries",
+  prompt: "prompts",
+  reply: "replies",
+  thinking: "thinking",
+  call: "tool calls",
+  result: "tool results",
+  media: "images and files",
+  other: "other",
+};
+
+export const swatch = (kind) => el(`i.swatch.of-${kind}`);
