@@ -12,6 +12,7 @@ from foldbook.servers.browser import Server
 from tests.support.programs import missing
 from tests.support.story import tell_everything
 from tests.support.talk import assistant, chat, m, refs, user
+from tests.support.transcripts import claude, write
 
 HOSTILE = "</script><!--<script><img src=x onerror=\"document.title='run'\"> $data ${script}"
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="  # noqa: E501
@@ -235,20 +236,24 @@ def test_long_lists_say_what_they_leave_out_and_open_on_request(session, visit):
 
 
 @pytest.mark.parametrize("source", ["served"])
-def test_the_first_screen_is_one_click_from_each_question_and_follows_events(ledger, visit):
-    session = compacted(ledger.session("s", project="/src/shop"))
-    ledger.session("other").append([user("Another login.")])
+def test_the_first_screen_is_one_click_from_each_question_and_follows_events(
+    ledger, session, visit, tmp_path
+):
+    compacted(session)
+    other = claude("u", None, "user", "Another login.", sessionId="other", cwd="/src/shop")
+    ledger.import_paths(write(tmp_path / "other.jsonl", [other]))
     page = visit()
 
     page.fill("#search", "login")
     expect(page.locator(".hit")).to_have_count(3)
     page.keyboard.press("Escape")
     page.click("#projects >> text=shop")
-    expect(page.locator(".session")).to_have_count(1)
+    expect(page.locator(".session b")).to_have_text(["Another login."])
+    page.go_back()
     page.click("text=1 compaction")
     expect(page.locator(".lost .prose")).to_have_text("Never touch the schema.")
     page.go_back()
-    page.click(".session .size")
+    page.click(".fold + .size")
     expect(page.locator(".share").first).to_contain_text("not in the transcript")
 
     page.click("#tabs >> text=Conversation")

@@ -2,7 +2,7 @@
 
 import { drawChart, drawCursor, wireChart } from "./chart.js";
 import { conversationTab, forgetRows } from "./conversation.js";
-import { byId, count, dotted, el, markCurrent, plural, trouble } from "./dom.js";
+import { byId, compact, count, dotted, el, markCurrent, plural, trouble } from "./dom.js";
 import { drawEvents, forgetEvents } from "./events.js";
 import { fillsTab } from "./fills.js";
 import { forgotTab } from "./forgot.js";
@@ -67,7 +67,7 @@ function drawControls() {
 async function drawSize(at) {
   const { tokens, counted, sampled } = await ask("point", { at });
   if (at !== shownAt) return;
-  byId("size").replaceChildren(`${sampled ? "About " : ""}${plural(tokens, "token")}`,
+  byId("size").replaceChildren(sampled ? `About ${compact(tokens)} tokens` : plural(tokens, "token"),
     el("span.quiet", counted ? " in the context" : " in the context, estimated"));
 }
 

@@ -123,7 +123,7 @@ function tooltipLines({ version, kind, event, block, at }) {
   const point = plotted.points.findLast((one) => one.version <= version);
   const stack = bands(point);
   return [
-    el("b", `${point.sampled || !point.counted ? "about " : ""}${plural(point.tokens, "token")}`),
+    el("b", point.counted && !point.sampled ? plural(point.tokens, "token") : `About ${compact(point.tokens)} tokens`),
     el("p.quiet", dotted(`version ${count(point.version)}`, time(point.at))),
     ...Object.keys(KINDS).reverse().filter((name) => stack[name])
       .map((name) => el("p.bar", el("span", swatch(name), BANDS[name]), compact(stack[name]))),

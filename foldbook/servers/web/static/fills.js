@@ -1,6 +1,6 @@
 // The tab that tells what fills the context.
 
-import { KINDS, count, el, later, plural, swatch, withProps } from "./dom.js";
+import { KINDS, button, count, el, later, plural, swatch, withProps } from "./dom.js";
 import { pagedList } from "./paging.js";
 import { link, within } from "./route.js";
 import { speakerTag } from "./rows.js";
@@ -8,7 +8,22 @@ import { ask } from "./source.js";
 
 const SHARES_SHOWN = 6;
 
-export const fillsTab = (at) => later(ask("context", { at }).then((context) => contextNode(context, at)));
+const wholeContext = (at) => ask("context", { at }).then((context) => contextNode(context, at));
+
+export const fillsTab = (at) => later(ask("point", { at }).then((point) => (point.sampled ? sampleNode(point) : wholeContext(at))));
+
+const largestFirst = (shares) => Object.entries(shares).filter(([, n]) => n > 0).sort((a, b) => b[1] - a[1]);
+const sumOf = (shares) => shares.reduce((sum, [, n]) => sum + n, 0);
+const kindTable = (kinds) => shareTable("By kind", kinds, sumOf(kinds), (kind) => [kind, swatch(kind), KINDS[kind]], kinds.length);
+
+// To read all of a very long view takes seconds, so that waits to be asked for.
+async function sampleNode({ version, entries, by_kind }) {
+  const readAll = button("", "Read all, for tools and files", () => node.replaceWith(later(wholeContext(version))));
+  const node = el("div.fills",
+    el("p.notice.bar", `This is from a sample of the view's ${count(entries)} entries.`, readAll),
+    await kindTable(largestFirst(by_kind)));
+  return node;
+}
 
 function meter(kind, share) {
   const bar = el(`i.of-${kind}`);
@@ -16,7 +31,7 @@ function meter(kind, share) {
   return bar;
 }
 
-async function shareTable(title, shares, total, describe) {
+async function shareTable(title, shares, total, describe, shown = SHARES_SHOWN) {
   const largest = Math.max(...shares.map(([, tokens]) => tokens));
   const line = ([name, tokens]) => {
     const [kind, ...label] = describe(name);
@@ -26,7 +41,6 @@ async function shareTable(title, shares, total, describe) {
       el("span.tokens", count(tokens)),
       el("span.tokens", tokens < total / 100 ? "<1%" : `${Math.round((100 * tokens) / total)}%`));
   };
-  const shown = title === "By kind" ? shares.length : SHARES_SHOWN;
   return shares.length > 0 && el("section",
     el("h3.bar", title, el("span.quiet", "tokens")),
     await pagedList(shares.length, [[0, shown]], (start, limit) => shares.slice(start, start + limit).map(line), "names"));
@@ -37,9 +51,8 @@ const fileName = (path) => path.split(/[/\\]/).slice(-2).join("/");
 
 async function contextNode(context, at) {
   const { version, tokens, counted, request, unaccounted, largest } = context;
-  const sorted = (shares) => Object.entries(shares).filter(([, n]) => n > 0).sort((a, b) => b[1] - a[1]);
-  const kinds = sorted({ ...context.by_kind, unaccounted });
-  const total = kinds.reduce((sum, [, n]) => sum + n, 0);
+  const kinds = largestFirst({ ...context.by_kind, unaccounted });
+  const total = sumOf(kinds);
   if (!total) return el("p.empty", `The context is empty at version ${count(version)}.`);
   return el("div.fills",
     version !== at && el("p.notice", "A report has this breakdown for some versions, and ",
@@ -48,10 +61,10 @@ async function contextNode(context, at) {
       !counted ? "estimated" : request ? `as counted for request ${count(request)}` : "from the provider's last count")),
     el("div.stack", kinds.map(([kind, n]) => withProps(meter(kind, n / total), { title: KINDS[kind] }))),
     el("div.tables",
-      await shareTable("By kind", kinds, total, (kind) => [kind, swatch(kind), KINDS[kind]]),
+      await kindTable(kinds),
       el("div",
-        await shareTable("By tool", sorted(context.by_tool), total, (tool) => ["result", tool]),
-        await shareTable("By file", sorted(context.by_file), total, (file) => ["result", fileName(file)]))),
+        await shareTable("By tool", largestFirst(context.by_tool), total, (tool) => ["result", tool]),
+        await shareTable("By file", largestFirst(context.by_file), total, (file) => ["result", fileName(file)]))),
     el("h3", "The largest entries"),
     el("div.list", largest.map((entry) => link("line", within({ open: entry.ref }),
       el("span.ref", entry.ref), speakerTag(entry.speaker),
