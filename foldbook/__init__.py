@@ -2,6 +2,18 @@
 
 from foldbook.app.entries import Entry, Part
 from foldbook.app.findings import ContentKind, Context, Dropped, DroppedPrompt, LargeEntry
+from foldbook.app.queries.audit.reading import Audit
+from foldbook.app.queries.audit.results import (
+    Change,
+    Detail,
+    Mark,
+    Overview,
+    Page,
+    Point,
+    Row,
+    Sighting,
+    Timeline,
+)
 from foldbook.app.queries.folders import UnknownProject
 from foldbook.app.results import (
     BlockInfo,
@@ -59,10 +71,13 @@ from foldbook.session import Session
 
 __all__ = [
     "AmbiguousSession",
+    "Audit",
     "BlockInfo",
+    "Change",
     "ContentKind",
     "Context",
     "DamagedSession",
+    "Detail",
     "DialectMismatch",
     "Diff",
     "Drift",
@@ -85,10 +100,14 @@ __all__ = [
     "Ledger",
     "LedgerError",
     "LimitExceeded",
+    "Mark",
     "MessageInfo",
     "NoLedger",
     "Occurrence",
+    "Overview",
+    "Page",
     "Part",
+    "Point",
     "Problem",
     "ProjectInfo",
     "Range",
@@ -100,13 +119,16 @@ __all__ = [
     "RemoveReport",
     "Request",
     "RequestInfo",
+    "Row",
     "Session",
     "SessionInfo",
+    "Sighting",
     "StaleRef",
     "Step",
     "StorageError",
     "SweepFinding",
     "SweepReport",
+    "Timeline",
     "UnknownBlock",
     "UnknownProject",
     "UnknownSession",
