@@ -22,6 +22,11 @@ class EventLog:
     def __init__(self, db: Database) -> None:
         self._db = db
 
+    @property
+    def segments(self) -> Segments:
+        """The part of the search index that leads from a body to its events."""
+        return Segments(self._db, self)
+
     def stored_events(
         self, session_id: str, after: int = 0, upto: int | None = None, head: bytes = b""
     ) -> Iterator[StoredEvent]:
@@ -101,4 +106,4 @@ class EventLog:
 
     def append(self, events: Sequence[StoredEvent]) -> None:
         self._db.insert_events(events)
-        Segments(self._db, self).note(events)
+        self.segments.note(events)

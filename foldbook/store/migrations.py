@@ -15,11 +15,7 @@ from foldbook.store.search_index import segments, vocabularies
 
 
 def _to_format_2(db: Database) -> None:
-    """Format 2 adds kinds of event, and lets event times go backwards. No table changes."""
-
-
-def _to_format_3(db: Database) -> None:
-    """Format 3 adds what imports have read, what was last synced, and the search index."""
+    """Adds what imports have read, what was last synced, and the search index."""
     import_state.create_tables(db)
     last_sync.create_tables(db)
     vocabularies.create_tables(db)
@@ -27,7 +23,7 @@ def _to_format_3(db: Database) -> None:
     bodies = BodyStore(db)
     bodies.reindex(bodies.packs_in_use())
     for (session_id,) in db.rows("SELECT DISTINCT originator_id FROM stored_events"):
-        segments.Segments(db, EventLog(db)).rebuild(session_id)
+        EventLog(db).segments.rebuild(session_id)
 
 
-MIGRATIONS: list[Callable[[Database], None]] = [_to_format_2, _to_format_3]
+MIGRATIONS: list[Callable[[Database], None]] = [_to_format_2]

@@ -12,7 +12,6 @@ from foldbook.projections import catalogue
 from foldbook.store import holdings, integrity
 from foldbook.store.errors import SESSION_FAULTS
 from foldbook.store.repository import Repository
-from foldbook.store.search_index.segments import Segments
 from foldbook.store.storage import Storage
 
 
@@ -68,7 +67,7 @@ def _delete(storage: Storage, doomed: set[str], survivors: list[str]) -> None:
             storage.bodies.hand_over(pack, heirs.get(digest, ""))
     for name in doomed:
         storage.sessions.delete(name)
-    Segments.of(storage).forget(doomed)
+    storage.log.segments.forget(doomed)
     storage.imports.forget(doomed)
 
 

@@ -3,7 +3,6 @@
 from contextlib import suppress
 
 from foldbook.store.errors import CorruptPage
-from foldbook.store.search_index.segments import Segments
 from foldbook.store.storage import Storage
 
 NAME = "search-index"
@@ -11,7 +10,7 @@ NAME = "search-index"
 
 def check_session(storage: Storage, session_id: str, *, mend: bool) -> bool:
     """Whether a sound session's segments had drifted. The caller holds the transaction."""
-    segments = Segments.of(storage)
+    segments = storage.log.segments
     drifted = segments.have_drifted(session_id)
     if mend:
         segments.rebuild(session_id)

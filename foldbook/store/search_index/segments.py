@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from eventsourcing.persistence import StoredEvent
 
@@ -19,10 +19,6 @@ from foldbook.domain.ids import Digest
 from foldbook.store import mapper
 from foldbook.store.database import Database
 from foldbook.store.errors import SESSION_FAULTS, CorruptPage
-
-if TYPE_CHECKING:  # so that the log can import this module
-    from foldbook.store.log import EventLog
-    from foldbook.store.storage import Storage
 
 _LENGTH = 64
 _EVENTS_BETWEEN_WRITES = 16
@@ -68,14 +64,16 @@ def create_table(db: Database) -> None:
     )
 
 
+class _Log(Protocol):
+    def stored_events(
+        self, session_id: str, after: int = 0, upto: int | None = None
+    ) -> Iterator[StoredEvent]: ...
+
+
 class Segments:
-    def __init__(self, db: Database, log: "EventLog") -> None:
+    def __init__(self, db: Database, log: _Log) -> None:
         self._db = db
         self._log = log
-
-    @classmethod
-    def of(cls, storage: "Storage") -> "Segments":
-        return cls(storage.db, storage.log)
 
     def note(self, added: Sequence[StoredEvent]) -> None:
         """Takes events that one session has just appended. Most turns have nothing to write."""

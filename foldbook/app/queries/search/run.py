@@ -24,7 +24,7 @@ from foldbook.domain.ids import Digest
 from foldbook.formats import dialects
 from foldbook.store.errors import SESSION_FAULTS
 from foldbook.store.repository import Repository
-from foldbook.store.search_index.segments import Segment, Segments
+from foldbook.store.search_index.segments import Segment
 
 _FEW_BODIES = 64  # to read these is quicker than to ask the index
 _BODIES_PER_PACK = 8  # to scan a pack takes as long as to read this many by way of their events
@@ -166,7 +166,7 @@ class _Search:
 
     def _segments(self) -> list[Segment]:
         """Those of every session that is in scope."""
-        index, found = Segments.of(self._storage), []
+        index, found = self._storage.log.segments, []
         with self._storage.reading():
             listings = self._storage.sessions.listings(self._session_id)
             stored = index.stored(self._session_id)
