@@ -3,8 +3,10 @@
 import pytest
 
 from foldbook import InvalidInput
+from foldbook.app.queries.audit import chart
 from tests.support.story import tell_everything, tell_of_thinking
 from tests.support.talk import chat, exchange, m, refs, user
+from tests.support.transcripts import codex, item, said, write
 
 
 @pytest.mark.parametrize("tell", [tell_everything, tell_of_thinking])
@@ -67,3 +69,27 @@ def test_a_very_long_view_is_weighed_from_a_sample_and_says_so(session):
     point = session.audit().point()
 
     assert (point.sampled, point.tokens) == (True, pytest.approx(tokens, rel=0.02))
+
+
+def test_a_session_of_very_many_folds_is_drawn_from_its_peaks(session, monkeypatch):
+    monkeypatch.setattr(chart, "_POINTS", 8)
+    for _ in range(9):
+        first, last = session.append(chat(2)).recorded
+        session.fold(first, last, "Both.")
+
+    timeline = session.audit().timeline()
+
+    peaks = {mark.version - 1 for mark in timeline.marks}
+    assert (len(peaks), len(timeline.points)) == (9, 10)
+    assert {point.version for point in timeline.points[1:-1]} <= peaks
+
+
+def test_a_compaction_without_a_summary_has_a_row_and_is_named_as_what_hides(ledger, tmp_path):
+    compaction = codex("compacted", message="", replacement_history=[item("user", "u1")])
+    records = [codex("session_meta", id="c"), *said("u1", "a1"), compaction, *said("u2")]
+    ledger.import_paths(write(tmp_path / "rollout.jsonl", records))
+    session = ledger.find("c")
+
+    assert session.view().blank_blocks == ["b1"]
+    assert "b1" in [row.ref for row in session.audit().view().rows]
+    assert session.audit().detail("m2").block == "b1"

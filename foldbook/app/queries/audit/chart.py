@@ -23,12 +23,11 @@ T = TypeVar("T")
 _POINTS = 160  # for a short session. A point of a long one costs more, so that gets fewer.
 _POINTS_OF_A_LONG_SESSION = 40
 _LONG_SESSION = 10_000  # messages
-_MOST_MARKS = 1000
+_MOST_MARKS = 1000  # besides those of new blocks
 _LONGEST_VIEW_READ_WHOLE = 4096
 _SAMPLES, _SAMPLE_LENGTH = 64, 32
 
 _MARKED: list[type[events.Event]] = [
-    events.BlockCommitted,
     events.BlockReactivated,
     events.BlockDeactivated,
     events.MessagesRetired,
@@ -41,10 +40,16 @@ def timeline(opened: OpenSession) -> Timeline:
     session = opened.session
     count = _POINTS if session.last_number < _LONG_SESSION else _POINTS_OF_A_LONG_SESSION
     marks = _marks(opened, count)
-    versions = set(spread(range(1, session.version + 1), count))
     folds = [mark for mark in marks if mark.block]
-    for mark in [*spread(folds, count // 4), *spread(marks, count // 4)]:
-        versions |= {mark.version - 1, mark.version}  # so that a drop is drawn where it happened
+    if len(folds) > count:  # evenly spaced versions would draw teeth that are not there
+        versions = {1, session.version, *(mark.version - 1 for mark in spread(folds, count))}
+    else:
+        versions = set(spread(range(1, session.version + 1), count))
+        for mark in [*folds, *spread(marks, count // 4)]:
+            versions |= {
+                mark.version - 1,
+                mark.version,
+            }  # so that a drop is drawn where it happened
     past = opened.past_copy(0)
     return Timeline([point(past.advance(version)) for version in sorted(versions)], marks)
 
@@ -102,7 +107,8 @@ def _main_kind(item: Item) -> ContentKind:
 
 
 def _marks(opened: OpenSession, most_replacements: int) -> list[Mark]:
-    versions = spread(landmarks.versions_of(opened, _MARKED), _MOST_MARKS)
+    versions = landmarks.versions_of(opened, [events.BlockCommitted])
+    versions += spread(landmarks.versions_of(opened, _MARKED), _MOST_MARKS)
     found = {s.version: s for s in opened.storage.log.events_at(opened.session.id, versions)}
     # A replacement has no topic of its own. Those of one event have numbers in a row.
     replacements = runs.of(opened.session.current_message_at.values())

@@ -68,7 +68,7 @@ async function drawSize(at) {
   const { tokens, counted, sampled } = await ask("point", { at });
   if (at !== shownAt) return;
   byId("size").replaceChildren(sampled ? `About ${compact(tokens)} tokens` : plural(tokens, "token"),
-    el("span.quiet", counted ? " in the context" : " in the context, estimated"));
+    el("span.quiet", counted ? " in the context, by the last count" : " in the context, estimated"));
 }
 
 // The one that the address names, or else the last up to its version.
@@ -104,7 +104,7 @@ export async function showAudit(place, { keepPanel = false } = {}) {
   drawControls();
   await Promise.all([
     drawSize(shownAt),
-    drawEvents(shownAt, opened.overview.version, choose),
+    (keepPanel && byId("events").matches(":hover")) || drawEvents(shownAt, opened.overview.version, choose),
     keepPanel || tabFor(place, sighting, compaction).then((panel) => turn === auditTurn && showPanel(panel)),
   ]);
 }

@@ -4,8 +4,9 @@ import { KINDS, byId, compact, count, dotted, el, plural, swatch, time } from ".
 
 const PLOT = { left: 44, right: 10, top: 22, bottom: 20 };
 const MARK_REACH = 14; // a click this many pixels from a mark means that mark
+const MARK_SPACING = 7;
 const MARKS = {
-  fold: { sign: "▼", label: "compaction", outline: "m-6 -5h12l-6 11z" },
+  fold: { sign: "▼", label: "fold or compaction", outline: "m-6 -5h12l-6 11z" },
   rewind: { sign: "◆", label: "rewind or edit", outline: "m0 -5l5 5l-5 5l-5 -5z" },
   sweep: { sign: "●", label: "sweep", outline: "m-5 0a5 5 0 1 0 10 0a5 5 0 1 0 -10 0" },
   unsweep: { sign: "○", label: "unsweep", outline: "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0 -8 0" },
@@ -48,6 +49,18 @@ function outline(heights, width, yAt) {
     [version, version + 1].map((edge) => `${xAt(edge, width).toFixed(1)} ${yAt(heights[n]).toFixed(1)}`));
 }
 
+// Leaves out the marks that would be drawn over their neighbours.
+function uncrowded(marks, width) {
+  let last = -Infinity;
+  return marks.filter(({ version }) => xAt(version, width) - last >= MARK_SPACING && (last = xAt(version, width)));
+}
+
+function samplingNote({ points, marks }) {
+  const drawn = new Set(points.map((point) => point.version));
+  if (marks.some((mark) => mark.block && !drawn.has(mark.version))) return "drawn from its peaks, just before compactions";
+  return points.some((point) => point.sampled) && "drawn from a sample of its messages";
+}
+
 export function drawChart(timeline = plotted) {
   plotted = timeline;
   const { points, marks } = plotted;
@@ -76,7 +89,7 @@ export function drawChart(timeline = plotted) {
 
   const markKinds = Object.keys(MARKS).filter((kind) => marks.some((mark) => mark.kind === kind));
   for (const kind of markKinds.toReversed()) {
-    const d = marks.filter((m) => m.kind === kind).map((m) => `M${xAt(m.version, width)} 9${MARKS[kind].outline}`);
+    const d = uncrowded(marks.filter((m) => m.kind === kind), width).map((m) => `M${xAt(m.version, width)} 9${MARKS[kind].outline}`);
     shapes.push(shape("path", { class: `mark ${kind}`, d: d.join("") }));
   }
   for (const [point, x, anchor] of [[points[0], 0, "start"], [points.at(-1), width, "end"]]) {
@@ -84,8 +97,9 @@ export function drawChart(timeline = plotted) {
     shapes.push(shape("text", { x: PLOT.left + x, y: floor + 15, "text-anchor": anchor }, label));
   }
   byId("chart").replaceChildren(...shapes);
+  byId("slider").style.paddingRight = `${width / lastPlotted()}px`; // so that it lines up with the cursor
   byId("legend").replaceChildren(...kinds.toReversed().map((kind) => el("span", swatch(kind), BANDS[kind])));
-  byId("marks").replaceChildren(el("span", points.some((point) => point.sampled) && "drawn from a sample of its messages"),
+  byId("marks").replaceChildren(el("span", samplingNote(plotted)),
     ...markKinds.map((kind) => el("span", el(`b.${kind}`, MARKS[kind].sign), ` ${MARKS[kind].label}`)));
   drawCursor();
 }

@@ -46,6 +46,10 @@ export const compact = (n) => n.toLocaleString("en", { notation: "compact", maxi
 export const plural = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
 export const dotted = (...facts) => facts.filter(Boolean).join(" · ");
 
+// A file's name, without its project's folder.
+export const relative = (path, project) =>
+  (project && path.startsWith(project) && "/\\".includes(path[project.length]) ? path.slice(project.length + 1) : path);
+
 const TIME_FORMAT = new Intl.DateTimeFormat([], { dateStyle: "medium", timeStyle: "short" });
 export const time = (at) => TIME_FORMAT.format(new Date(at));
 

@@ -4,6 +4,7 @@ import { asRef, finder, firstMatch, snippetOf } from "./matching.js";
 
 export function embeddedAnswers({ overview, timeline, changes, tokens, details, members, dropped, contexts }) {
   const byKey = new Map(details.map((detail) => [detail.row.key, detail]));
+  for (const detail of details) detail.text ||= detail.parts.map((part) => part.text).join("\n");
   let lastView = { at: 0, keys: [] };
 
   function viewAt(at) {
@@ -51,6 +52,12 @@ export function embeddedAnswers({ overview, timeline, changes, tokens, details, 
     return { hits: hits.slice(0, limit), errors: [] };
   }
 
+  function droppedBy({ block }) {
+    const found = dropped.find((one) => one.block === block);
+    if (!found) throw new Error(`this report does not tell what ${block} dropped. \`foldbook dropped\` does.`);
+    return found;
+  }
+
   const pageOf = (keys, { start, limit }) => ({
     total: keys.length, start, rows: keys.slice(start, start + limit).map((key) => byKey.get(key).row),
   });
@@ -58,6 +65,7 @@ export function embeddedAnswers({ overview, timeline, changes, tokens, details, 
 
   return {
     locate,
+    dropped: droppedBy,
     search,
     overview: () => overview,
     timeline: () => timeline,
@@ -69,7 +77,6 @@ export function embeddedAnswers({ overview, timeline, changes, tokens, details, 
     members: (question) => pageOf(members[question.key] ?? [], question),
     rows: ({ keys }) => keys.split("\n").map((key) => named(key).row),
     detail: ({ key }) => named(key),
-    dropped: ({ block }) => dropped.find((one) => one.block === block),
     context: ({ at }) => contexts.reduce((a, b) => (distance(b, at) < distance(a, at) ? b : a)),
   };
 }

@@ -1,6 +1,6 @@
 // The tab that tells what fills the context.
 
-import { KINDS, button, count, el, later, plural, swatch, withProps } from "./dom.js";
+import { KINDS, button, compact, count, el, later, plural, relative, swatch, withProps } from "./dom.js";
 import { pagedList } from "./paging.js";
 import { link, within } from "./route.js";
 import { speakerTag } from "./rows.js";
@@ -38,7 +38,7 @@ async function shareTable(title, shares, total, describe, shown = SHARES_SHOWN) 
     return el("div.share",
       withProps(el("span.preview", label), { title: name }),
       el("span.meter", meter(kind, tokens / largest)),
-      el("span.tokens", count(tokens)),
+      el("span.tokens", tokens < 1e6 ? count(tokens) : compact(tokens)),
       el("span.tokens", tokens < total / 100 ? "<1%" : `${Math.round((100 * tokens) / total)}%`));
   };
   return shares.length > 0 && el("section",
@@ -56,7 +56,7 @@ async function contextNode(context, at) {
   if (!total) return el("p.empty", `The context is empty at version ${count(version)}.`);
   return el("div.fills",
     version !== at && el("p.notice", "A report has this breakdown for some versions, and ",
-      link("", within({ v: version, tab: "fills" }), `version ${count(version)}`), " is the nearest. `foldbook serve` has all."),
+      link("", within({ v: version, tab: "fills" }), `version ${count(version)}`), " is the nearest. ", el("code", "foldbook serve"), " has all."),
     el("p", el("b.total", plural(tokens, "token")), el("span.quiet", ` at version ${count(version)}, `,
       !counted ? "estimated" : request ? `as counted for request ${count(request)}` : "from the provider's last count")),
     el("div.stack", kinds.map(([kind, n]) => withProps(meter(kind, n / total), { title: KINDS[kind] }))),
@@ -64,11 +64,11 @@ async function contextNode(context, at) {
       await kindTable(kinds),
       el("div",
         await shareTable("By tool", largestFirst(context.by_tool), total, (tool) => ["result", tool]),
-        await shareTable("By file", largestFirst(context.by_file), total, (file) => ["result", fileName(file)]))),
+        await shareTable("By file", largestFirst(context.by_file), total, (file) => ["result", fileName(relative(file, context.project))]))),
     el("h3", "The largest entries"),
     el("div.list", largest.map((entry) => link("line", within({ open: entry.ref }),
       el("span.ref", entry.ref), speakerTag(entry.speaker),
-      el("span.preview", entry.tool && el("b.tool", entry.tool), entry.file ?? entry.text),
+      el("span.preview", entry.tool && el("b.tool", entry.tool), entry.file ? relative(entry.file, context.project) : entry.text),
       el("span.tokens", count(entry.tokens), el("small", " tok"))))),
     counted && el("p.quiet", unaccounted >= 0
       ? "The parts are estimates. What they leave of the provider's count is “not in the transcript”: instructions and tools that the host did not record, and the estimates' error."

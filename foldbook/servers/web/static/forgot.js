@@ -1,6 +1,6 @@
 // The tab that tells what one compaction took out of the context.
 
-import { compact, count, dotted, el, later, markCurrent, plural, time } from "./dom.js";
+import { compact, count, dotted, el, later, markCurrent, relative, time } from "./dom.js";
 import { pagedList } from "./paging.js";
 import { link, within } from "./route.js";
 import { rowNode } from "./rows.js";
@@ -51,7 +51,7 @@ async function droppedNode(dropped) {
     no_longer_quoted.length > 0 && [el("h3", "Quoted by an earlier summary, and not by this one"), await promptList(no_longer_quoted)],
     files.length > 0 && [
       el("h3", "Files that it no longer has"),
-      el("ul.files", files.map((file) => el("li", el("code", file), edited_files.includes(file) && el("span.badge", "edited")))),
+      el("ul.files", files.map((file) => el("li", el("code", relative(file, dropped.project)), edited_files.includes(file) && el("span.badge", "edited")))),
     ],
     el("h3", "What it has instead"),
     rowNode(summary),
