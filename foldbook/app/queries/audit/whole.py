@@ -83,7 +83,8 @@ def _members(key: str, opened: OpenSession) -> list[str]:
 
 def _compactions_to_tell(opened: OpenSession) -> list[str]:
     """All, unless a very long session has folded its summaries again and again: then the latest."""
-    chosen, allowance = [], _MESSAGES_READ_AGAIN
+    chosen: list[str] = []
+    allowance = _MESSAGES_READ_AGAIN
     for record in reversed(dropped.compactions(opened)):
         cost = runs.count(record.block.covers) if record.block.children else 0
         if cost <= max(0, allowance) or not chosen:
