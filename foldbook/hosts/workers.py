@@ -1,18 +1,14 @@
 """Drafts many files on all cores: in worker processes, and in this one between its commits."""
 
-import gc
-import os
-import signal
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import Future
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
-from foldbook.domain.errors import LedgerError
 from foldbook.hosts.drafting import DraftedFile, draft_file
+from foldbook.hosts.processes import Workers, usable_cores
 from foldbook.store import schema
 from foldbook.store.storage import Storage
 
@@ -20,7 +16,6 @@ _MOST_PROCESSES = 8  # one of them commits for all
 _BYTES_WORTH_A_WORKER = 8 * 2**20  # reading this much takes as long as starting one
 _BYTES_AHEAD = 256 * 2**20  # of files whose drafts wait for their turn
 _FILES_AHEAD = 256
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000  # nearly all that a parser makes lives until its file ends
 _LARGE_SHARE = 4  # a file is large if it is a quarter of what one process has to read
 
 
@@ -28,25 +23,13 @@ def on_all_cores(
     storage: Storage, sizes: dict[Path, int], clock: Callable[[], int], actor: str
 ) -> Generator[DraftedFile | None, None, None]:
     """One result for each file, in order. None leaves that file to the caller."""
-    workers = _processes_for(list(sizes.values())) - 1
-    if not workers:
-        yield from [None] * len(sizes)
-        return
-    from loky import ProcessPoolExecutor  # slow to import
-
-    left = deque(sizes)
-    try:
-        pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(),))
-        try:
-            schedule = _Schedule(pool, workers, storage, sizes, clock, actor)
-            while left:
-                result = schedule.result_of(left[0])
-                left.popleft()
-                yield result
-        finally:
-            pool.shutdown(kill_workers=True)  # they have nothing of their own to finish
-    except (BrokenExecutor, OSError):  # no processes may be started here, or one was killed
-        yield from [None] * len(left)
+    with closing(Workers(_processes_for(list(sizes.values())) - 1)) as pool:
+        if len(pool):
+            yield from map(
+                _Schedule(pool, len(pool), storage, sizes, clock, actor).result_of, sizes
+            )
+        else:
+            yield from [None] * len(sizes)
 
 
 class _Schedule:
@@ -54,7 +37,7 @@ class _Schedule:
 
     def __init__(
         self,
-        pool: Executor,
+        pool: Workers,
         workers: int,
         storage: Storage,
         sizes: dict[Path, int],
@@ -109,29 +92,10 @@ class _Schedule:
 def _processes_for(sizes: Sequence[int]) -> int:
     """The largest file takes one process however many there are."""
     wanted = 1 + (sum(sizes) - max(sizes, default=0)) // _BYTES_WORTH_A_WORKER
-    if wanted < 2:
-        return 1
-    from multiprocessing import current_process
-
-    from loky import cpu_count
-
-    may_have_children = not current_process().daemon
-    return min(wanted, len(sizes), int(cpu_count()), _MOST_PROCESSES) if may_have_children else 1
+    return max(1, min(wanted, len(sizes), usable_cores(), _MOST_PROCESSES))
 
 
 # What follows runs in the workers.
-
-
-def _start_worker(parent: int) -> None:
-    def end_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
-
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to answer
-    if os.name == "posix":  # elsewhere, a process keeps the id of a parent that has died
-        threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 @cache
@@ -140,7 +104,4 @@ def _storage_at(address: str) -> Storage:
 
 
 def _draft_in_worker(address: str, path: Path, now: int, actor: str) -> DraftedFile | None:
-    try:
-        return draft_file(_storage_at(address), path, now, actor)
-    except LedgerError:  # the ledger cannot be opened from here
-        return None
+    return draft_file(_storage_at(address), path, now, actor)

@@ -7,13 +7,14 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
-import loky
 import pytest
 
 from foldbook import Ledger
 from foldbook.hosts import stamps, workers
+from foldbook.hosts.processes import Workers
 from foldbook.store import draft
 from tests.support import transcripts
 from tests.support.talk import user
@@ -186,7 +187,7 @@ def test_workers_give_what_one_process_gives(location, home, tmp_path, monkeypat
     with Ledger(tmp_path / "alone.db") as ledger:
         alone = ledger.import_paths(home), ledger.verify()
     monkeypatch.setattr(workers, "_BYTES_WORTH_A_WORKER", 1)
-    monkeypatch.setattr(loky, "cpu_count", lambda: 2)
+    monkeypatch.setattr(workers, "usable_cores", lambda: 2)
     here, real = [], workers.draft_file
     monkeypatch.setattr(workers, "draft_file", lambda *a: here.append(a[1]) or real(*a))
 
@@ -224,20 +225,37 @@ def test_an_import_loads_only_what_its_news_needs(home, tmp_path):
     assert (heavy_modules(), heavy_modules()) == ({"claude_code.parser", "writer"}, set())
 
 
-def test_a_script_with_no_main_guard_runs_once(home, tmp_path):
-    many_files(home)
-    script = tmp_path / "script.py"
-    script.write_text(
-        "import sys, foldbook, foldbook.hosts.workers as workers\n"
-        "print('started', flush=True)\n"
-        "workers._BYTES_WORTH_A_WORKER = 1\n"
-        "print(len(foldbook.Ledger(sys.argv[1]).import_paths(sys.argv[2]).sessions))\n"
-    )
+SCRIPT = """
+import os, sys, threading, foldbook, foldbook.hosts.workers as workers
+print("started", flush=True)
+workers._BYTES_WORTH_A_WORKER, workers.usable_cores = 1, lambda: 2
+os.chdir(sys.argv[2])
 
-    command = [sys.executable, script, tmp_path / "ledger.db", home]
+def work():
+    threading.main_thread().join()
+    print(len(foldbook.Ledger(sys.argv[1]).import_paths(".").sessions))
+
+threading.Thread(target=work).start()
+"""
+
+
+def test_workers_run_neither_the_script_nor_anything_in_the_current_folder(home, tmp_path):
+    many_files(home)
+    for module in ("signal", "pickle", "foldbook"):
+        (home / f"{module}.py").write_text("open('ran', 'w')")
+    (tmp_path / "script.py").write_text(SCRIPT)
+
+    command = [sys.executable, tmp_path / "script.py", tmp_path / "ledger.db", home]
     ran = subprocess.run(command, capture_output=True, text=True, check=True)
 
-    assert (ran.stdout, ran.stderr) == ("started\n5\n", "")
+    assert (ran.stdout, ran.stderr, (home / "ran").exists()) == ("started\n5\n", "", False)
+
+
+def test_a_worker_that_dies_leaves_its_jobs_to_the_caller():
+    with closing(Workers(1)) as pool:
+        jobs = [pool.submit(abs, -1), pool.submit(os._exit, 1), pool.submit(abs, -2)]
+
+        assert [job.result() for job in jobs] == [1, None, None]
 
 
 def test_watching_reports_only_news(ledger, home):
