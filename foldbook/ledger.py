@@ -269,9 +269,13 @@ class Ledger:
 
     # Upkeep
 
-    def import_paths(self, *paths: PathLike) -> ImportReport:
-        """Imports files and folders, or with none every known host's. Sources are only read."""
-        return self._importer().run(list(map(checked_path, paths)))
+    def import_paths(self, *paths: PathLike, restore: bool = True) -> ImportReport:
+        """Imports files and folders, or with none every known host's. Sources are only read.
+
+        A removed session comes back if its path is given, unless `restore` is False.
+        """
+        check_switches(restore=restore)
+        return self._importer().run(list(map(checked_path, paths)), restore=restore)
 
     def watch(
         self, *paths: PathLike, stop: Event | None = None

@@ -26,16 +26,23 @@ class Importer:
         self._counter = counter
         self._failed: dict[Path, Digest] = {}  # a later run tries these only once they change
 
-    def run(self, paths: Sequence[Path], *, may_be_empty: bool = False) -> ImportReport:
-        """One bad file does not stop the rest. With no path, it reads the hosts' own."""
+    def run(
+        self, paths: Sequence[Path], *, restore: bool = True, may_be_empty: bool = False
+    ) -> ImportReport:
+        """One bad file does not stop the rest. With no path, it reads the hosts' own.
+
+        Removed sessions come back only from paths that are given, and only with `restore`.
+        """
         places = paths or [path for path in discovery.locations() if os.path.exists(path)]  # noqa: PTH110
         report = ImportReport(paths=list(map(str, places)))
         found = discovery.find_files(places, report, self._storage.owns)
-        stamps = Stamps(self._storage.imports, found)
+        stamps = Stamps(self._storage.imports, found, restore=restore and bool(paths))
         if changed := self._pass_over_unchanged(found, stamps, report):
             self._import_files(changed, stamps, report)
         report.skipped.sort(key=lambda problem: (problem.path or "", problem.line or 0))
-        if not (report.sessions or report.errors or may_be_empty):
+        if removed := stamps.left_out():
+            report.skipped.insert(0, _left_out(removed))
+        if not (report.sessions or report.errors or removed or may_be_empty):
             report.errors += _nothing_found(paths)
         if restored := [s.id for s in report.sessions if s.source == exports.SOURCE]:
             report.errors += redact.carry_over(self._repository, restored)
@@ -57,7 +64,7 @@ class Importer:
         changed = {}
         for path, named in found.items():
             sessions = known[path]
-            if sessions or (sessions is not None and not named):
+            if sessions or (sessions is not None and (not named or stamps.has_left_out(path))):
                 report.sessions += sessions
             elif self._failed.get(path) != stamps[path]:
                 changed[path] = named
@@ -78,6 +85,13 @@ class Importer:
 def _may_be_a_copy(path: Path, stamps: Stamps) -> bool:
     sources = stamps.sources_of(path)
     return billion_context.SOURCE in sources or (not any(sources) and ".jsonl" not in path.name)
+
+
+def _left_out(count: int) -> Problem:
+    sessions, them = ("session", "it") if count == 1 else ("sessions", "them")
+    return Problem(
+        f"{count:,} {sessions} that you removed. Give `import` the path to bring {them} back"
+    )
 
 
 def _nothing_found(paths: Sequence[Path]) -> list[Problem]:

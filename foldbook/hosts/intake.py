@@ -18,6 +18,7 @@ from foldbook.hosts.stamps import Stamps
 from foldbook.store import draft
 from foldbook.store.errors import ConnectionLost
 from foldbook.store.repository import Repository
+from foldbook.store.unit_of_work import UnitOfWork
 
 if TYPE_CHECKING:
     from foldbook.hosts.billion_context.store import Stores
@@ -88,6 +89,8 @@ class Intake:
 
     def _commit_all(self, ready: drafting.DraftedFile) -> bool:
         """False if the file must be read again, as when an earlier one had the same session."""
+        if any(self._storage.imports.is_removed(imported.id) for _, imported in ready.drafts):
+            return False
         for prepared, imported in ready.drafts:
             if not self._commit(prepared):
                 return False
@@ -98,7 +101,19 @@ class Intake:
         with notes.catching():
             for source in sources:
                 with notes.catching(source.session_id):
-                    notes.report.sessions.append(self._import(source, notes.path))
+                    self._import_unless_removed(source, notes)
+
+    def _import_unless_removed(self, source: Source, notes: ImportLog) -> None:
+        imports, session_id = self._storage.imports, source.session_id
+        if self._stamps.restore and imports.is_removed(session_id):
+            with self._storage.writing(checked_id(session_id)):
+                imports.forget_removed([session_id])
+        try:
+            notes.report.sessions.append(
+                self._import(source._replace(tell=partial(_unless_removed, source)), notes.path)
+            )
+        except _Removed:
+            self._stamps.leave_out(notes.path, session_id)
 
     def _import(self, source: Source, path: Path) -> ImportedSession:
         """Tries without a lock. If anything gets in the way, it is done again with one."""
@@ -117,6 +132,17 @@ class Intake:
         with suppress(DamagedSession, ConnectionLost):
             return draft.commit(self._storage, prepared)
         return False
+
+
+class _Removed(Exception):  # no error: the session is just left out
+    pass
+
+
+def _unless_removed(source: Source, work: UnitOfWork) -> str | None:
+    """It is asked in each attempt, so that a removal during an import holds too."""
+    if not work.session.version and work.opened.storage.imports.is_removed(source.session_id):
+        raise _Removed
+    return source.tell(work)
 
 
 class _Outcome:

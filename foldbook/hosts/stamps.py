@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from foldbook.domain.ids import Digest
 from foldbook.formats.body import digest_of
 from foldbook.hosts import PARSER_VERSION, discovery
 from foldbook.hosts.sources import ImportLog
-from foldbook.store.import_state import ImportState, ReadFile
+from foldbook.store.import_state import ImportState, ReadFile, digest_of_id
 
 _CLOCK_TICK_SECONDS = 0.02
 _FILES_PER_COMMIT = 256
@@ -20,7 +21,9 @@ _FILES_PER_COMMIT = 256
 class Stamps:
     """Each stamp is taken before its file is read, so a change meanwhile shows the next time."""
 
-    def __init__(self, state: ImportState, paths: Iterable[Path]) -> None:
+    def __init__(self, state: ImportState, paths: Iterable[Path], *, restore: bool) -> None:
+        self.restore = restore  # whether removed sessions come back
+        self._removed: dict[Path, set[Digest]] = defaultdict(set)  # those that were left out
         self._state = state
         self._keys = {path: digest_of(os.fsencode(path.absolute())) for path in paths}
         self._stamps = {path: _stamp(path) for path in self._keys}
@@ -39,12 +42,28 @@ class Stamps:
         rows = self._known.get(self._keys[path])
         if not rows or any(row.stamp != self._stamps[path] for row in rows):
             return None
-        return [ImportedSession(r.session_id, 0, r.source, str(path)) for r in rows if r.session_id]
+        if removed := {row.session_id for row in rows if row.is_removed}:
+            if self.restore:
+                return None
+            self._removed[path] |= removed
+        kept = (row for row in rows if row.session_id and not row.is_removed)
+        return [ImportedSession(row.session_id, 0, row.source, str(path)) for row in kept]
+
+    def leave_out(self, path: Path, session_id: str) -> None:
+        self._removed[path].add(digest_of_id(session_id))
+
+    def has_left_out(self, path: Path) -> bool:
+        return path in self._removed
+
+    def left_out(self) -> int:
+        """How many removed sessions the files hold."""
+        return len(set().union(*self._removed.values()))
 
     def note(self, path: Path, session_ids: Sequence[str], source: str) -> None:
         """The file has been imported whole."""
         key, stamp = self._keys[path], self._stamps[path]
-        self._unsaved += [ReadFile(key, name, source, stamp) for name in session_ids or [""]]
+        names = [*session_ids, *self._removed.get(path, ())]
+        self._unsaved += [ReadFile(key, name, source, stamp) for name in names or [""]]
         if len(self._unsaved) >= _FILES_PER_COMMIT:
             self.save()
 

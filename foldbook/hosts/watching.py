@@ -24,7 +24,7 @@ def watch(
     yield first
     told = set(first.errors)
     for _ in _changes(paths, stop or Event()):
-        report = importer.run(paths, may_be_empty=True)
+        report = importer.run(paths, restore=False, may_be_empty=True)
         report.sessions = [session for session in report.sessions if session.new_events]
         report.errors, told = _not_in(told, report.errors), set(report.errors)
         if report.sessions or report.errors:

@@ -31,6 +31,7 @@ def remove(
         report = RemoveReport(not fix, sorted(doomed), sum(disk[name] for name in doomed))
         if not fix or not doomed:
             return report
+        _keep_out_of_imports(storage, doomed)
         _delete(storage, doomed, [name for name in existing if name not in doomed])
     report.warnings = storage.reclaim()
     return report
@@ -48,6 +49,16 @@ def _idle(storage: Storage, age: timedelta, now: int) -> set[str]:
                     continue
             idle.add(row.session)
     return idle
+
+
+def _keep_out_of_imports(storage: Storage, doomed: set[str]) -> None:
+    """Not a damaged session, which is removed in order to be imported again."""
+    imported = {row.session for row in storage.sessions.listings() if row.source}
+    storage.imports.forget_removed(doomed)
+    for name in (doomed & imported) - storage.sessions.quarantined():
+        with suppress(*SESSION_FAULTS):
+            integrity.check(storage, name)
+            storage.imports.note_removed([name])
 
 
 def _delete(storage: Storage, doomed: set[str], survivors: list[str]) -> None:
