@@ -67,6 +67,7 @@ from foldbook.domain.errors import (
     UnrelatedHistory,
 )
 from foldbook.ledger import Ledger
+from foldbook.recall import Recall
 from foldbook.session import Session
 
 __all__ = [
@@ -112,6 +113,7 @@ __all__ = [
     "ProjectInfo",
     "Range",
     "RebuildReport",
+    "Recall",
     "RedactReport",
     "RefInfo",
     "RefsExhausted",

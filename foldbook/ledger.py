@@ -25,8 +25,10 @@ from foldbook.app.commands.turn import Turns
 from foldbook.app.context import SessionContext
 from foldbook.app.maintenance import erase, export, rebuild, redact, remove, verify
 from foldbook.app.metadata import Scalar, as_bodies
+from foldbook.app.model_tools.reach import Reach
 from foldbook.app.progress import Progress, no_progress
 from foldbook.app.queries import search, sessions
+from foldbook.app.queries.folders import checked_folder
 from foldbook.app.results import (
     Hits,
     ImportReport,
@@ -45,6 +47,7 @@ from foldbook.domain.events import IMPORT_ACTOR
 from foldbook.formats import dialects, output_file, request_body
 from foldbook.formats.files import checked_path
 from foldbook.formats.tokens import TokenCounter
+from foldbook.recall import Recall
 from foldbook.session import Session
 from foldbook.store import upgrade
 from foldbook.store.repository import Repository
@@ -227,6 +230,21 @@ class Ledger:
         return search.search(
             self._repository, text, session_id, regex=regex, words=words, limit=limit, scope=scope
         )
+
+    def recall(
+        self, folder: PathLike = ".", *, also: Iterable[PathLike] = (), all_projects: bool = False
+    ) -> Recall:
+        """What an agent that works in a folder may read again: the sessions of that project.
+
+        `also` takes in other folders, and those below them.
+        """
+        check_switches(all_projects=all_projects)
+        others = [also] if isinstance(also, str | os.PathLike) else also
+        checked("also", others, Iterable, "a list of folders")
+        reach = Reach(
+            checked_folder(folder), list(map(checked_folder, others)), everything=all_projects
+        )
+        return Recall(self._repository, reach, self._importer)
 
     # Sweeping
 

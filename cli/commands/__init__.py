@@ -1,9 +1,19 @@
 """The commands, by topic. Each calls the public API and says how its result is shown."""
 
-from foldbook.cli.commands import audit, browser, edit, erase, explain, import_export, sweep, verify
+from foldbook.cli.commands import (
+    audit,
+    browser,
+    edit,
+    erase,
+    explain,
+    import_export,
+    mcp,
+    sweep,
+    verify,
+)
 
 TOPIC_COMMANDS = [
     command
-    for topic in (import_export, explain, audit, browser, sweep, edit, verify, erase)
+    for topic in (import_export, explain, audit, browser, mcp, sweep, edit, verify, erase)
     for command in topic.group.commands
 ]

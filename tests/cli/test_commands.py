@@ -142,7 +142,7 @@ def test_every_command_prints_one_json_document(run):
             set(),
         )
 
-    covered = {line.split()[0] for line in JSON_FIELDS} | {"serve"}  # see tests/servers
+    covered = {line.split()[0] for line in JSON_FIELDS} | {"serve", "mcp"}  # see tests/servers
     assert covered == {command.name for command in COMMANDS}
 
 

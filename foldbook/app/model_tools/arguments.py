@@ -27,7 +27,7 @@ def decoded(value: Any) -> Any:
         raise InvalidInput(f"the arguments are not valid JSON ({error}).") from None
 
 
-def _ref(value: object) -> str:
+def lenient_ref(value: object) -> str:
     """A ref as a model may write it: bare, as its label, or as a number."""
     if value is None:
         raise InvalidInput(_NO_REF)
@@ -40,7 +40,7 @@ def _offset(value: object) -> int:
 
 
 _NO_REF = "a ref is missing. Refs look like m00007 or b1."
-_Ref = Annotated[str, BeforeValidator(_ref)]
+_Ref = Annotated[str, BeforeValidator(lenient_ref)]
 _Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
 
 

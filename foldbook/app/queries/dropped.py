@@ -1,6 +1,6 @@
 """What each fold or compaction took out of the model's context."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from foldbook.app.arguments import to_datetime
@@ -31,13 +31,13 @@ class _Settled(NamedTuple):
 def dropped(opened: OpenSession, block_id: str | None) -> list[Dropped]:
     """Oldest first."""
     if block_id is None:
-        return [_describe(opened, record) for record in compactions(opened)]
+        return [describe(opened, record) for record in compactions(opened)]
     record = opened.session.record_of(block_id)
     if not _is_compaction(record):
         raise InvalidInput(
             f"{block_id} hides none of this session's messages, so it dropped nothing."
         )
-    return [_describe(opened, record)]
+    return [describe(opened, record)]
 
 
 def compactions(opened: OpenSession) -> list[BlockRecord]:
@@ -56,11 +56,15 @@ def _is_compaction(record: BlockRecord) -> bool:
     return record.block.is_compaction and record.cause != "left-behind"
 
 
-def _describe(opened: OpenSession, record: BlockRecord) -> Dropped:
+def describe(
+    opened: OpenSession, record: BlockRecord, only: Callable[[Message], bool] = bool
+) -> Dropped:
+    """`only` picks the messages whose prompts and files are given."""
     block, before = record.block, opened.past_copy(record.version - 1)
     after, input_tokens = _settled(opened, record)
     gone = _covered_in(before.live_view.items, block)
-    left, stayed = entries_of(opened, gone), entries_of(opened, after.live_view.items)
+    left = entries_of(opened, [message for message in gone if only(message)])
+    stayed = entries_of(opened, after.live_view.items)
     summary = _summary_of(opened, block)
     wording = Wording(summary)
     # Some hosts send a prompt again after the summary.
@@ -79,7 +83,7 @@ def _describe(opened: OpenSession, record: BlockRecord) -> Dropped:
         messages=len(gone),
         has_summary=bool(summary),
         prompts=[p for p in _prompts(left, wording) if p.text not in still_there],
-        no_longer_quoted=list(_no_longer_quoted(opened, before, block, wording)),
+        no_longer_quoted=list(_no_longer_quoted(opened, before, block, wording, only)),
         files=files,
         edited_files=[name for name in files if used[name]],
         project=opened.content.project,
@@ -136,13 +140,17 @@ def _prompts(entries: Sequence[Entry], summary: Wording) -> Iterator[DroppedProm
 
 
 def _no_longer_quoted(
-    opened: OpenSession, before: OpenSession, block: Block, summary: Wording
+    opened: OpenSession,
+    before: OpenSession,
+    block: Block,
+    summary: Wording,
+    only: Callable[[Message], bool],
 ) -> Iterator[DroppedPrompt]:
     for child in before.session.shown_blocks:
         if child.id in block.children and (text := _summary_of(opened, child)):
             earlier = Wording(text)
             typed = filter(_may_be_typed, covered_messages(before.session, child))
-            for prompt in _prompts(entries_of(opened, list(typed)), summary):
+            for prompt in _prompts(entries_of(opened, [m for m in typed if only(m)]), summary):
                 if not prompt.quoted and earlier.quotes(Wording(prompt.text)):
                     yield prompt
 

@@ -14,7 +14,7 @@ from foldbook.store.open_session import OpenSession
 def find(context: SessionContext, text: str) -> list[Hit]:
     """Hits outside the view. What is in it the model already has, the call that asks included."""
     found = search.search(
-        context.repository, text, context.id, regex=False, limit=None, only=_recallable
+        context.repository, text, context.id, regex=False, limit=None, only=Recallable()
     )
     return [hit for hit in found if hit.status in ("folded", "retired")]
 
@@ -42,12 +42,22 @@ def originals(opened: OpenSession, ref: str) -> list[MessageInfo | BlockInfo | s
     return [kept_text] if kept_text and _may_be_our_own(opened, item) else []
 
 
-def _recallable(opened: OpenSession, items: list[Item]) -> list[bool]:
-    continuity = Continuity(opened.session)
-    return [
-        continuity.may_recall(item) and (isinstance(item, Message) or _may_be_our_own(opened, item))
-        for item in items
-    ]
+class Recallable:
+    """Says which items a model may be shown. It reads a session's log once, however often asked."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[int, int], Continuity] = {}  # each keeps its session alive
+
+    def __call__(self, opened: OpenSession, items: list[Item]) -> list[bool]:
+        return [self.allows(opened, item) for item in items]
+
+    def allows(self, opened: OpenSession, item: Item) -> bool:
+        key = (id(opened.session), opened.session.version)
+        if key not in self._known:
+            self._known[key] = Continuity(opened.session)
+        if not self._known[key].may_recall(item):
+            return False
+        return isinstance(item, Message) or _may_be_our_own(opened, item)
 
 
 def _may_be_our_own(opened: OpenSession, block: Block) -> bool:

@@ -1,5 +1,6 @@
 """Reads some of one session's events, and makes a hit of each text of theirs that matches."""
 
+import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import compress
@@ -19,6 +20,7 @@ from foldbook.store import mapper
 from foldbook.store.open_session import OpenSession
 
 Filter = Callable[[OpenSession, list[Item]], list[bool]]  # which of the matches to give
+Trimmer = Callable[[OpenSession, Message], str | None]  # None for the whole of its text
 
 SYSTEM = "system"  # the owner, the ref and the speaker of a system prompt
 
@@ -43,6 +45,7 @@ class Query(NamedTuple):
     pattern: Pattern
     scope: Scope
     only: Filter | None
+    trim: Trimmer | None
 
 
 class _Text(NamedTuple):
@@ -71,7 +74,15 @@ def read(
     if query.only and texts:
         texts = [text for text in texts if text.item]
         texts = list(compress(texts, query.only(opened, [t.item for t in texts if t.item])))
-    return list(_described(opened, texts, matches)), not unread
+    found = [(text, _trimmed(opened, text, query, matches[text.digest])) for text in texts]
+    return list(_described(opened, [(t, match) for t, match in found if match])), not unread
+
+
+def _trimmed(opened: OpenSession, text: _Text, query: Query, whole: Match) -> Match | None:
+    rest = query.trim(opened, text.item) if query.trim and isinstance(text.item, Message) else None
+    if rest is None:
+        return whole
+    return query.pattern.match(json.dumps(rest).encode(), opened.content.dialect)
 
 
 def _texts(
@@ -102,16 +113,14 @@ def _bodies_of(stamped: Stamped) -> Sequence[tuple[Item | None, Digest | None]]:
     return [(None, digest) for owner, digest in event.bodies() if owner == SYSTEM]
 
 
-def _described(
-    opened: OpenSession, texts: list[_Text], matches: dict[Digest, Match]
-) -> Iterator[Found]:
+def _described(opened: OpenSession, texts: list[tuple[_Text, Match]]) -> Iterator[Found]:
     session = opened.session
-    messages = [text.item for text in texts if isinstance(text.item, Message)]
+    messages = [text.item for text, _ in texts if isinstance(text.item, Message)]
     infos = iter(ref_infos(opened, messages) if messages else ())
     project = None
     with suppress(DamagedSession):  # a hit is still of use without it
         project = opened.content.project if texts else None
-    for stamped, position, item, digest in texts:
+    for (stamped, position, item, digest), match in texts:
         if isinstance(item, Message):
             info = next(infos)
             status, block_id = str(info.status), info.block
@@ -119,7 +128,6 @@ def _described(
             status, block_id = _block_status(opened, item)
         else:
             status, block_id = _prompt_status(opened, digest), None
-        match = matches[digest]
         hit = Hit(
             session=session.id,
             ref=name_of(item) if item else SYSTEM,

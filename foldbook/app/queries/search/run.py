@@ -16,7 +16,7 @@ from foldbook.app.arguments import check_count
 from foldbook.app.queries import folders
 from foldbook.app.queries.search import candidates, reading
 from foldbook.app.queries.search.patterns import BEST, Pattern, Rank
-from foldbook.app.queries.search.reading import Filter, Found, Order, Query
+from foldbook.app.queries.search.reading import Filter, Found, Order, Query, Trimmer
 from foldbook.app.queries.search.scope import Scope
 from foldbook.app.results import Hits, Problem
 from foldbook.domain.errors import DamagedSession, InvalidInput, LedgerError, UnknownSession
@@ -43,9 +43,13 @@ def search(
     limit: int | None = None,
     scope: Scope = _ANYWHERE,
     only: Filter | None = None,
+    trim: Trimmer | None = None,
 ) -> Hits:
-    """`only` picks among a session's matching messages and summaries, before they count."""
-    query = Query(Pattern.of(text, regex=regex, words=words), scope, only)
+    """`only` picks among a session's matching messages and summaries, before they count.
+
+    `trim` may then give less of a message's text, which has to match too.
+    """
+    query = Query(Pattern.of(text, regex=regex, words=words), scope, only, trim)
     check_count("a limit", limit, optional=True)
     return _Search(repository, query, session_id, limit).run()
 
@@ -161,8 +165,9 @@ class _Search:
     def _open_sessions_in_doubt(self) -> None:
         """Opening a session brings its listing up to date, or says what is wrong with it."""
         for name in [self._session_id] if self._session_id else self._storage.sessions.in_doubt():
-            with self._reporting(name):
-                self._repository.query(name, id)
+            if self._query.scope.has_session(name):
+                with self._reporting(name):
+                    self._repository.query(name, id)
 
     def _segments(self) -> list[Segment]:
         """Those of every session that is in scope."""
@@ -174,7 +179,7 @@ class _Search:
                 projects = folders.projects_within(self._storage, folder)
                 listings = [row for row in listings if row.project in projects]
             for row in listings:
-                if row.session not in self._failed:
+                if row.session not in self._failed and self._query.scope.has_session(row.session):
                     with self._reporting(row.session):
                         found += index.covering(row.session, row.version, stored[row.session])
                     with suppress(InvalidInput):  # a newer release's, which opening it reports

@@ -1,5 +1,6 @@
 """The filters of a search: which sessions, which times and whose words."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from math import inf
@@ -15,6 +16,7 @@ class Scope:
     since: float = -inf
     until: float = inf
     speaker: str | None = None
+    sessions: Collection[str] | None = None
 
     @classmethod
     def of(
@@ -37,6 +39,9 @@ class Scope:
 
     def overlaps(self, earliest: int, latest: int) -> bool:
         return self.since <= latest and earliest <= self.until
+
+    def has_session(self, session_id: str) -> bool:
+        return self.sessions is None or session_id in self.sessions
 
     def has_speaker(self, speaker: str) -> bool:
         return self.speaker in (None, speaker)
