@@ -99,7 +99,7 @@ def test_the_current_session_is_the_one_that_is_calling(ledger, home, recall):
 
 
 def test_dropped_lists_each_compaction_newest_first(ledger, home, recall):
-    edit = [use("c1")[0] | {"name": "Edit", "input": {"file_path": f"{home}/app.py"}}]
+    edit = [use("c1")[0] | {"name": "Edit", "input": {"file_path": "app.py"}}]
     second = [
         claude("u2", "summary", "user", "x" * 1500),
         claude("a2", "u2", "assistant", edit),
@@ -107,7 +107,7 @@ def test_dropped_lists_each_compaction_newest_first(ledger, home, recall):
         boundary("b2", "t2"),
         claude("summary2", "b2", "user", "More work.", isCompactSummary=True),
     ]
-    ledger.import_paths(transcript(home, home, "s", "Use tabs.", *second))
+    ledger.import_paths(transcript(home, home / "app", "s", "Use tabs.", *second))
 
     assert quotations(recall.dropped()) == [
         (' ref="m00003" speaker="user" cut="`read` has the rest"', "x" * 1000),
@@ -116,6 +116,17 @@ def test_dropped_lists_each_compaction_newest_first(ledger, home, recall):
     ]
     assert texts(recall.dropped("b1")) == ["Use tabs."]
     assert texts(recall.read("b1")) == ["Work was done.", "Use tabs.", "Understood."]
+
+
+def test_a_block_names_the_hosts_own_messages_and_leaves_them_to_be_asked_for(ledger, home, recall):
+    reminder = claude("u2", "summary", "user", "Host text.", isMeta=True)
+    later = [reminder, claude("u3", "u2", "user"), claude("a3", "u3", "assistant")]
+    summary = claude("summary2", "b2", "user", "More work.", isCompactSummary=True)
+    ledger.import_paths(transcript(home, home, "s", "Hi.", *later, boundary("b2", "a3"), summary))
+
+    assert texts(recall.read("b2")) == ["More work.", "Work was done.", "u3", "a3"]
+    assert "m00003 is the host's" in recall.read("b2")
+    assert texts(recall.read("m3")) == ["Host text."]
 
 
 def test_what_was_rewound_is_in_no_answer(ledger, home, recall):
@@ -218,15 +229,14 @@ def test_long_answers_come_in_bounded_pages_that_miss_nothing(session, recall):
     messages = [user("long " * 5000), *chat(300)[1:]]
     session.append(messages)
     session.fold("m1", "m290", "Summary.")
+    wanted = [message["content"] for message in messages if "2" in message["content"]]
 
     read = pages(lambda offset: recall.read("b1", offset=offset))
-    found = pages(lambda offset: recall.search("message 1", offset=offset))
+    found = pages(lambda offset: recall.search("message 2", offset=offset))
 
     whole = "".join(message["content"] for message in messages[:290])
     assert "".join(text for page in read for text in texts(page)) == "Summary." + whole
-    assert sorted(text for page in found for text in texts(page)) == sorted(
-        message["content"] for message in messages if "1" in message["content"]
-    )
+    assert sorted(text for page in found for text in texts(page)) == sorted(wanted)
     assert max(map(len, read + found)) < quoting.PAGE + 500
 
 

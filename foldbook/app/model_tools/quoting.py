@@ -51,8 +51,7 @@ def page(passages: Iterable[Passage], offset: int) -> Iterator[Passage]:
         text = passage if isinstance(passage, str) else passage.text
         start = max(0, offset - position)
         if start < len(text):
-            if isinstance(passage, Quotation):
-                room -= _TAGS_SIZE + len(_attributes(passage))
+            room -= 1 if isinstance(passage, str) else _TAGS_SIZE + len(_attributes(passage))
             if room <= 0:
                 yield more_from(position + start)
                 return

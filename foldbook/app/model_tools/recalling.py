@@ -10,7 +10,7 @@ from foldbook.app.queries import describe, dropped, recall, search
 from foldbook.app.results import BlockInfo, Hit, MessageInfo
 from foldbook.domain.errors import InvalidInput, Refused
 from foldbook.domain.refs import block_id_in, look_up
-from foldbook.domain.values import Block, Message
+from foldbook.domain.values import SYSTEM_ROLES, Block, Message
 from foldbook.projections.catalogue import Listing
 from foldbook.store.open_session import OpenSession
 from foldbook.store.repository import Repository
@@ -91,9 +91,19 @@ def read(opened: OpenSession, ref: str, offset: int) -> list[Passage]:
     item = look_up(opened.session, ref)
     if isinstance(item, Block) and recall.Recallable().allows(opened, item):
         originals.insert(0, describe.block_info(opened, item))
-    quotations = [q for original in originals if (q := _quoted(opened, original, ref)).text]
-    shown = quoting.page(quotations, offset) if quotations else ["It has no text to recall."]
+    passages: list[Passage] = []
+    for original in originals:
+        # A host's instructions can run to pages, and it sends them again after a compaction.
+        if isinstance(item, Block) and isinstance(original, MessageInfo) and _is_hosts(original):
+            passages.append(f"{original.ref} is the host's own text, and is left out.")
+        elif (quotation := _quoted(opened, original, ref)).text:
+            passages.append(quotation)
+    shown = quoting.page(passages, offset) if passages else ["It has no text to recall."]
     return [f"From session {literal(opened.session.id)}:", *shown]
+
+
+def _is_hosts(message: MessageInfo) -> bool:
+    return message.speaker in ("host", *SYSTEM_ROLES)
 
 
 def _quoted(opened: OpenSession, original: MessageInfo | BlockInfo | str, ref: str) -> Quotation:
