@@ -12,7 +12,7 @@ from foldbook.cli.invocation import Invocation
 from foldbook.cli.output import terminal
 from foldbook.cli.output.terminal import Output
 
-group = Group("Give it back")
+group = Group("Connect an agent")
 
 
 @group.command

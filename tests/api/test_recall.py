@@ -201,6 +201,14 @@ def test_its_own_calls_and_answers_are_not_recalled(ledger, session, recall, too
     assert len(texts(recall.search("kettle"))) == 2
 
 
+def test_the_hooks_copy_of_a_prompt_is_not_recalled(session, recall):
+    copy = "Foldbook: the conversation was just compacted.\n\nm00001:\n```\nA blunder.\n```"
+    session.append([user("A blunder."), assistant("Yes."), {"role": "developer", "content": copy}])
+    session.retire("m1")
+
+    assert "blunder" not in everything(recall, "s", "blunder")
+
+
 def test_codex_calls_by_a_namespace_or_from_a_script(ledger, recall):
     script = 'text(await tools.mcp__foldbook__search({query: "kettle"}))'
     named = {"name": "search", "namespace": "mcp__foldbook", "arguments": '{"query": "kettle"}'}

@@ -1,7 +1,8 @@
 """Knows an agent's earlier use of the recall tools, in the transcripts that it has left.
 
 A call has the very words that are searched for. An answer copies text that may have been taken
-back since, or that came from another project. So neither is ever recalled.
+back since, or that came from another project. So neither is ever recalled, and nor are the prompts
+that the hook has handed back.
 """
 
 import re
@@ -11,6 +12,8 @@ from foldbook.domain.values import Message
 from foldbook.formats.dialects import Dialect, Json
 from foldbook.formats.dialects.base import Part
 from foldbook.store.open_session import OpenSession
+
+REMINDER_OPENING = "Foldbook: the conversation was just compacted."
 
 # Hosts put the server's name before the tool's: `mcp__foldbook__read`, `foldbook_read`.
 _TOOL = re.compile(r"(?:\w*[_.])?foldbook[_.]+(?:search|read|dropped)")
@@ -37,6 +40,8 @@ def rest_of(message: Json, dialect: Dialect) -> str | None:
 def _is_ours(part: Part, message: Json) -> bool:
     if part.kind == "result":
         return quoting.has_an_answer(part.text)
+    if part.kind == "text":
+        return message.get("role") != "assistant" and REMINDER_OPENING in part.text
     if part.kind != "call":
         return False
     if part.tool == "exec":
