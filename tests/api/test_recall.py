@@ -98,6 +98,13 @@ def test_the_current_session_is_the_one_that_is_calling(ledger, home, recall):
     assert texts(recall.dropped()) == ["Mine."]
 
 
+def test_it_does_not_guess_between_sessions_that_run_side_by_side(ledger, home, recall):
+    ledger.import_paths(transcript(home, home, "one", "A."), transcript(home, home, "two", "B."))
+
+    with pytest.raises(Refused, match='several sessions are active: "one", "two"'):
+        recall.dropped()
+
+
 def test_dropped_lists_each_compaction_newest_first(ledger, home, recall):
     edit = [use("c1")[0] | {"name": "Edit", "input": {"file_path": "app.py"}}]
     second = [

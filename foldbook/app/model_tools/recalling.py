@@ -39,9 +39,13 @@ def current(repository: Repository, sessions: Sequence[Listing]) -> str:
     if not sessions:
         raise Refused("no session of this project has been recorded yet.")
     since = sessions[0].updated - _AT_ONCE_MICROSECONDS
-    for row in sessions[:_MOST_AT_ONCE]:
-        if row.updated >= since and repository.query(row.session, _is_calling):
+    active = [row for row in sessions[:_MOST_AT_ONCE] if row.updated >= since]
+    for row in active:
+        if repository.query(row.session, _is_calling):
             return row.session
+    # Claude Code may not have written the call yet.
+    if len(rivals := [literal(row.session) for row in active if not row.is_sub_agent]) > 1:
+        raise Refused(f"several sessions are active: {', '.join(rivals)}. Name one, or call again.")
     return next((row for row in sessions if not row.is_sub_agent), sessions[0]).session
 
 
@@ -127,7 +131,7 @@ def what_was_dropped(opened: OpenSession, block: str | None, offset: int) -> lis
         if not records:
             raise InvalidInput(f"{block:.80} is no compaction of this conversation.")
     if not records:
-        return [f"{session} has had no compaction, so nothing was dropped."]
+        return [f"{session} has no compaction in its conversation."]
     each = (dropped.describe(opened, record, allows) for record in reversed(records))
     passages = (passage for one in each for passage in _losses(one))
     return [
