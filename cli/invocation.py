@@ -35,12 +35,18 @@ class Invocation:
 
     def ledger(self, *, create: bool = False) -> Ledger:
         if self._ledger is None:
-            location = self._location
+            location = self.named_ledger()
             if location is None:
-                location = os.environ.get("FOLDBOOK_LEDGER") or _default_location()
+                location = _default_location()
             actor = os.environ.get("USER") or os.environ.get("USERNAME") or "cli"
             self._ledger = Ledger(location, create=create, actor=actor, progress=self._progress)
         return self._ledger
+
+    def named_ledger(self) -> str | None:
+        """None where the default one is meant."""
+        if self._location is not None:
+            return self._location
+        return os.environ.get("FOLDBOOK_LEDGER") or None
 
     def session(self, name: str | None) -> Session:
         """With no name, the latest of the current folder's project."""

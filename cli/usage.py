@@ -1,5 +1,6 @@
 """Errors in the command line itself, which come before any command runs."""
 
+import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from foldbook import HookReply
 from foldbook.cli import errors
 from foldbook.cli.output import terminal
 
@@ -45,12 +47,22 @@ class Commands(TyperGroup):
                 raise
             misplaced = self._misplaced_urls()
             message = "a PostgreSQL URL belongs after --ledger." if misplaced else describe()
+            if self._is_hook():  # to an agent, status 2 means that its turn may not end
+                print(
+                    json.dumps(HookReply(warning=f"the hook's command is wrong: {message}").output)
+                )
+                raise typer.Exit(0) from None
             if "--json" in self._arguments:
                 errors.print_json({"type": "UsageError", "message": message, "hint": None})
             if not misplaced:
                 raise
             terminal.warn(f"Error: {message}")
             raise typer.Exit(2) from None
+
+    def _is_hook(self) -> bool:
+        pairs = pairwise(["", *self._arguments])
+        words = (word for before, word in pairs if before != "--ledger")
+        return next((word for word in words if word in self.commands), None) == "hook"
 
     def _misplaced_urls(self) -> bool:
         pairs = pairwise(["", *self._arguments])

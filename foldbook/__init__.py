@@ -2,6 +2,7 @@
 
 from foldbook.app.entries import Entry, Part
 from foldbook.app.findings import ContentKind, Context, Dropped, DroppedPrompt, LargeEntry
+from foldbook.app.hook_results import HookReply, SettingChange, SettingsFile, SetupReport
 from foldbook.app.queries.audit.reading import Audit
 from foldbook.app.queries.audit.results import (
     Change,
@@ -66,6 +67,7 @@ from foldbook.domain.errors import (
     UnknownVersion,
     UnrelatedHistory,
 )
+from foldbook.hosts.setup import setup
 from foldbook.ledger import Ledger
 from foldbook.recall import Recall
 from foldbook.session import Session
@@ -93,6 +95,7 @@ __all__ = [
     "Head",
     "Hit",
     "Hits",
+    "HookReply",
     "ImportReport",
     "ImportedSession",
     "IncompatibleLedger",
@@ -124,6 +127,9 @@ __all__ = [
     "Row",
     "Session",
     "SessionInfo",
+    "SettingChange",
+    "SettingsFile",
+    "SetupReport",
     "Sighting",
     "StaleRef",
     "Step",
@@ -139,4 +145,5 @@ __all__ = [
     "VerifyReport",
     "View",
     "WriteBackReport",
+    "setup",
 ]

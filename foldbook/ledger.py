@@ -23,6 +23,7 @@ from foldbook.app.arguments import (
 from foldbook.app.commands import start, sweep
 from foldbook.app.commands.turn import Turns
 from foldbook.app.context import SessionContext
+from foldbook.app.hook_results import HookReply
 from foldbook.app.maintenance import erase, export, rebuild, redact, remove, verify
 from foldbook.app.metadata import Scalar, as_bodies
 from foldbook.app.model_tools.reach import Reach
@@ -303,6 +304,12 @@ class Ledger:
 
         checked("stop", stop, Event | None, "a threading.Event")
         return watch(self._importer(), list(map(checked_path, paths)), stop)
+
+    def hook(self, payload: object) -> HookReply:
+        """Answers a hook of Claude Code or Codex. `payload` is the JSON that it sent, parsed."""
+        from foldbook.hosts.hook import answer
+
+        return answer(self._repository, self._importer(), payload)
 
     def export(self, to: PathLike | IO[str], sessions: Iterable[str] = ()) -> VerifyReport:
         """Writes sessions, or all, as JSON Lines that `import_paths` reads back."""

@@ -6,6 +6,7 @@ from foldbook.cli.commands import (
     edit,
     erase,
     explain,
+    hooks,
     import_export,
     mcp,
     sweep,
@@ -14,6 +15,6 @@ from foldbook.cli.commands import (
 
 TOPIC_COMMANDS = [
     command
-    for topic in (import_export, explain, audit, browser, mcp, sweep, edit, verify, erase)
+    for topic in (import_export, explain, audit, browser, hooks, mcp, sweep, edit, verify, erase)
     for command in topic.group.commands
 ]

@@ -123,6 +123,8 @@ JSON_FIELDS = {
     "export -o out.jsonl": "sessions errors",
     "redact --text 'text of'": "dry_run found",
     "rm f": "dry_run sessions",
+    "setup codex --home home": "host dry_run files notes",
+    "hook": "systemMessage",
     "demo": "steps",
 }
 

@@ -27,12 +27,13 @@ class Url:
         self.parameters = parameters
         user = f"{parts['user']}@" if parts["login"] else ""
         self.shown = f"{parts['scheme']}{user}{parts['hosts']}{parts['path']}"
+        self.query = url[parts.end() + 1 :]  # which may hold a password
         # In //user:12/34@host, is "34@host" a database, or the end of a password and a host?
-        self._may_show_password = "@" in parts["path"]
+        self.may_show_password = "@" in parts["path"]
 
     def cannot_connect(self, cause: str) -> str:
         """The message for a URL that has never worked."""
-        if self._may_show_password:
+        if self.may_show_password:
             return f"cannot connect, and the URL has an @ after a /. {_HOW_TO_WRITE_IT}"
         return f"cannot connect to {self.shown}: {cause}."
 

@@ -1,0 +1,79 @@
+"""Foldbook's own entries in a settings file: finds, adds and removes them."""
+
+import shlex
+from contextlib import suppress
+
+from foldbook.hosts.setup import command_line
+from foldbook.hosts.setup.agents import Agent
+from foldbook.hosts.setup.files import File
+from foldbook.hosts.setup.json_document import Keys
+
+_SERVER = "foldbook"
+_EVENTS = {"SessionStart": {"matcher": "compact"}, "Stop": {}}
+_TIMEOUT_SECONDS = 30  # the hook's own deadline comes well before
+
+
+def add_hooks(file: File, words: list[str]) -> None:
+    for event, matcher in _EVENTS.items():
+        if found := _hooks_in(file, event):
+            for keys in found:
+                options = _hook_options(file.get(keys)) or []
+                file.set((*keys, "command"), shlex.join(words + options))
+            continue
+        hook = {"type": "command", "command": shlex.join(words), "timeout": _TIMEOUT_SECONDS}
+        # It goes last, because Codex remembers which hooks are trusted by their positions.
+        position = len(file.list_at(("hooks", event)))
+        file.set(("hooks", event, position), {**matcher, "hooks": [hook]})
+
+
+def remove_hooks(file: File) -> None:
+    for event in file.table_at(("hooks",)):
+        for keys in reversed(_hooks_in(file, event)):
+            is_alone = len(file.list_at(keys[:-1])) == 1
+            file.remove(keys[:-2] if is_alone else keys)  # with its group, and the matcher
+
+
+def _hooks_in(file: File, event: str) -> list[Keys]:
+    found: list[Keys] = []
+    groups = file.get(("hooks", event))
+    for n, group in enumerate(groups if isinstance(groups, list) else ()):
+        hooks = group.get("hooks") if isinstance(group, dict) else None
+        for m, hook in enumerate(hooks if isinstance(hooks, list) else ()):
+            if _hook_options(hook) is not None:
+                found.append(("hooks", event, n, "hooks", m))
+    return found
+
+
+def _hook_options(hook: object) -> list[str] | None:
+    """None for a hook that is not ours."""
+    if isinstance(hook, dict) and isinstance(command := hook.get("command"), str):
+        with suppress(ValueError):  # its quotes do not match
+            return command_line.options_in(shlex.split(command), "hook")
+    return None
+
+
+def has_server(file: File, agent: Agent) -> bool:
+    return _server_options(file, agent) is not None
+
+
+def add_server(file: File, agent: Agent, words: list[str]) -> None:
+    keys = (agent.servers_key, _SERVER)
+    if (options := _server_options(file, agent)) is not None:
+        for name, value in agent.launch(words + options).items():  # its other settings stay
+            file.set((*keys, name), value)
+    elif file.table_at(keys):
+        raise file.refusal(f"{'.'.join(keys)} does not run `foldbook mcp`. Rename or remove it")
+    else:
+        file.set(keys, {**agent.launch(words), **agent.server_defaults})
+
+
+def remove_server(file: File, agent: Agent) -> None:
+    if has_server(file, agent):
+        file.remove((agent.servers_key, _SERVER))
+
+
+def _server_options(file: File, agent: Agent) -> list[str] | None:
+    server = file.table_at((agent.servers_key, _SERVER))
+    parts = (server.get("command"), server.get("args", []))
+    words = [str(word) for part in parts for word in (part if isinstance(part, list) else [part])]
+    return command_line.options_in(words, "mcp")
