@@ -42,6 +42,9 @@ class SessionIndex(Protocol):
     def number_of(self, ref: Ref) -> Number | None:
         """The message to which `ref` was last issued."""
 
+    def appended_with(self, key: Digest) -> list[Message]:
+        """The messages of the append that had this key, if any had."""
+
     def replacement(self, place: Place, fingerprint: str) -> Number | None:
         """A message with this fingerprint among the last few that replaced another at `place`."""
 

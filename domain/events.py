@@ -10,6 +10,7 @@ from foldbook.domain.ids import Digest, Number, Owner, Place, Version
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.stored_lists import stored_as_lists
 from foldbook.domain.values import (
+    AppendKey,
     Block,
     CacheMarker,
     Checkpoint,
@@ -71,6 +72,7 @@ class MessagesRecorded(BaseEvent):
     messages: Annotated[tuple[Message, ...], stored_as_lists(Message)]
     # After a sync: every marker of that history. They replace those of all messages so far.
     cache_markers: tuple[CacheMarker, ...] | None = Field(None, alias="markers")
+    key: AppendKey | None = None  # on the first event of an append
 
     def bodies(self) -> Iterator[tuple[Owner, Digest | None]]:
         return ((owner_of(message), message.body) for message in self.messages)

@@ -82,7 +82,7 @@ class Fork:
         changes: dict[str, object]
         match event:
             case events.MessagesRecorded():
-                changes = {"messages": tuple(map(self._message, event.messages))}
+                changes = {"messages": tuple(map(self._message, event.messages)), "key": None}
             case events.MessagesRestored():
                 return self._restoration(event)
             case events.MessagesRetired() | events.MessagesPinned() | events.MessagesUnpinned():

@@ -7,12 +7,12 @@ from foldbook.domain import ref_reuse, refs
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.blocks.exchanges import around, call_answered_by
 from foldbook.domain.blocks.lifecycle import Change, detach_loose_blocks, settle
-from foldbook.domain.errors import InvalidInput
+from foldbook.domain.errors import InvalidInput, Refused
 from foldbook.domain.events import Decision, MessagesRecorded, MessagesRetired
-from foldbook.domain.ids import NO_PLACE, NO_REF, Number, Place, Ref
+from foldbook.domain.ids import NO_PLACE, NO_REF, Digest, Number, Place, Ref
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
-from foldbook.domain.values import Block, CacheMarker, Message, MessageFacts, RetireCause
+from foldbook.domain.values import AppendKey, Block, CacheMarker, Message, MessageFacts, RetireCause
 
 # Looking up one message reads the event that recorded it, so events stay small.
 MESSAGES_PER_EVENT = 256
@@ -32,6 +32,7 @@ def record(
     session: SessionAggregate,
     placements: Sequence[Placement],
     cache_markers: tuple[CacheMarker, ...] | None = None,
+    key: Digest | None = None,
 ) -> Decision[list[Message]]:
     issued = iter(ref_reuse.issue(session, sum([not placement.ref for placement in placements])))
     numbered = enumerate(placements, session.last_number + 1)
@@ -42,12 +43,30 @@ def record(
     for start in range(0, len(messages), MESSAGES_PER_EVENT):
         batch = tuple(messages[start : start + MESSAGES_PER_EVENT])
         is_last = start + MESSAGES_PER_EVENT >= len(messages)
-        yield MessagesRecorded(messages=batch, cache_markers=cache_markers if is_last else None)
+        yield MessagesRecorded(
+            messages=batch,
+            cache_markers=cache_markers if is_last else None,
+            key=AppendKey(key, len(messages)) if key and not start else None,
+        )
     return messages
 
 
-def append(session: SessionAggregate, incoming: Sequence[MessageFacts]) -> Decision[list[Message]]:
-    messages = yield from record(session, [Placement(facts) for facts in incoming])
+def appended_before(
+    session: SessionAggregate, incoming: Sequence[MessageFacts], key: Digest
+) -> list[Message]:
+    """What an earlier append with this key recorded. Other messages under it are refused."""
+    earlier = session.index.appended_with(key)
+    words = [[session.identity(m.fingerprint) for m in side] for side in (earlier, incoming)]
+    if earlier and words[0] != words[1]:
+        first = refs.name_of(earlier[0])
+        raise Refused(f"that key was used for other messages, from {first} on. Use a new one.")
+    return earlier
+
+
+def append(
+    session: SessionAggregate, incoming: Sequence[MessageFacts], key: Digest | None = None
+) -> Decision[list[Message]]:
+    messages = yield from record(session, [Placement(facts) for facts in incoming], key=key)
     if needed := folded_calls(session, messages):
         yield from settle(session, Change(needed=needed))
     return messages

@@ -87,6 +87,7 @@ class State:
     blocks_committed: int = 0
     ever_swept: list[str] = field(default_factory=list)
     last_renumbered: tuple[Ref, Number] | None = None
+    last_key: Digest | None = None
 
 
 def evolve(state: State, event: events.Event) -> None:  # noqa: C901  # one case for each event
@@ -96,6 +97,8 @@ def evolve(state: State, event: events.Event) -> None:  # noqa: C901  # one case
     match event:
         case events.MessagesRecorded():
             _record(state, event.messages)
+            if event.key:
+                state.last_key = event.key.digest
             if event.cache_markers is not None:
                 state.cache_markers, state.markers_upto = event.cache_markers, state.last_number
         case events.MessagesRetired():

@@ -239,6 +239,13 @@ class LastRequest(NamedTuple):
     unestimated_tokens: int | None = None
 
 
+class AppendKey(NamedTuple):
+    """Names one append, so that it can be told from a retry."""
+
+    digest: Digest  # of the caller's key
+    messages: int  # how many it recorded
+
+
 class CacheMarker(Value):
     """Where a host's last history had a cache marker."""
 

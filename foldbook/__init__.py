@@ -1,6 +1,7 @@
 """Foldbook: an event-sourced session ledger for LLM agents."""
 
-from foldbook.app.entries import Entry, Part
+from foldbook.aio import AsyncLedger, AsyncSession
+from foldbook.app.entries import Entry, Excerpt, Part
 from foldbook.app.findings import ContentKind, Context, Dropped, DroppedPrompt, LargeEntry
 from foldbook.app.hook_results import HookReply, SettingChange, SettingsFile, SetupReport
 from foldbook.app.queries.audit.reading import Audit
@@ -74,6 +75,8 @@ from foldbook.session import Session
 
 __all__ = [
     "AmbiguousSession",
+    "AsyncLedger",
+    "AsyncSession",
     "Audit",
     "BlockInfo",
     "Change",
@@ -88,6 +91,7 @@ __all__ = [
     "DroppedPrompt",
     "Entry",
     "EventKind",
+    "Excerpt",
     "ExclusionChange",
     "Explanation",
     "FoldBatch",

@@ -9,7 +9,6 @@ from foldbook.app.arguments import (
     When,
     as_list,
     check_count,
-    check_function,
     check_speaker,
     check_switches,
     checked,
@@ -20,6 +19,7 @@ from foldbook.app.commands import budget, edit, fold, foreign_summaries, start
 from foldbook.app.commands.record_request import record_request
 from foldbook.app.commands.turn import Turns
 from foldbook.app.context import SessionContext
+from foldbook.app.entries import Excerpt
 from foldbook.app.findings import Context, Dropped
 from foldbook.app.model_tools import tools
 from foldbook.app.queries import (
@@ -102,10 +102,17 @@ class Session:
         check_switches(replace=replace, labels=labels)
         return self._turns.sync(history, replace=replace, labels=labels, system=system)
 
-    def append(self, messages: Iterable[Any], *, labels: bool = False, system: Any = None) -> View:
-        """Adds messages to the end of the conversation."""
+    def append(
+        self,
+        messages: Iterable[Any],
+        *,
+        labels: bool = False,
+        system: Any = None,
+        key: str | None = None,
+    ) -> View:
+        """Adds messages to the end of the conversation. With a `key`, a retry adds nothing."""
         check_switches(labels=labels)
-        return self._turns.append(messages, labels=labels, system=system)
+        return self._turns.append(messages, labels=labels, system=system, key=key)
 
     def view(self, at: When | None = None, *, labels: bool = False) -> View:
         """The live view, now or as of a version or a time. `labels` shows the model each ref."""
@@ -178,7 +185,7 @@ class Session:
     def fold_to(
         self,
         tokens: int,
-        summarize: Callable[[list[Any]], str],
+        summarize: Callable[[Excerpt], str],
         *,
         spare: int = 6,
         labels: bool = False,
@@ -190,11 +197,13 @@ class Session:
         nothing else helps. The person's newest request, protected messages and the very last
         exchange never are, so the view that comes back can still be too large.
         """
+        return budget.fold_to(self._folding(tokens, spare, labels), summarize)
+
+    def _folding(self, tokens: int, spare: int, labels: bool) -> budget.Folding:
         check_count("a budget of tokens", tokens)
         check_count("spare", spare)
-        check_function("summarize", summarize)
         check_switches(labels=labels)
-        return budget.fold_to(self._context, summarize, tokens=tokens, spare=spare, labels=labels)
+        return budget.Folding(self._context, tokens=tokens, spare=spare, labels=labels)
 
     def expand(self, block: str) -> list[Json]:
         """The original messages that a block stands for. Changes nothing."""

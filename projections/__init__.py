@@ -8,7 +8,7 @@ from zlib import crc32
 from foldbook.domain.events import EVENT_TYPES, Stamped
 from foldbook.domain.state import State
 from foldbook.projections import catalogue, exclusions, live_view, ref_map
-from foldbook.projections.indexes import compactions, requests, secrets, traits
+from foldbook.projections.indexes import append_keys, compactions, requests, secrets, traits
 from foldbook.projections.tables import Projection, Rows, Table
 
 # To be listed here is all that a projection needs to be created, filled, checked and rebuilt.
@@ -17,6 +17,7 @@ PROJECTIONS: list[Projection] = [
     ref_map.PROJECTION,
     exclusions.PROJECTION,
     requests.PROJECTION,
+    append_keys.PROJECTION,
     secrets.PROJECTION,
     traits.PROJECTION,
     compactions.PROJECTION,

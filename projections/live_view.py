@@ -117,4 +117,4 @@ def _project(rows: Rows, state: State, stamped: Stamped) -> None:
 
 
 _TABLES = (snapshots.SNAPSHOTS, block_index.BLOCKS, block_index.BLOCK_STATES)
-PROJECTION = Projection("live-view", 4, _TABLES, _project)
+PROJECTION = Projection("live-view", 5, _TABLES, _project)

@@ -17,6 +17,10 @@ import foldbook
 from foldbook.domain.events import EVENT_TYPES
 
 ROOT = Path(__file__).parents[1]
+SLOW_TO_CHECK = (
+    *("agents", "eventsourcing", "langchain", "langchain_core", "langgraph", "mcp", "openai"),
+    *("psycopg", "pydantic_ai", "rich", "starlette", "typer", "uvicorn"),
+)
 PURE_LIBRARIES = {
     *("bisect", "collections", "dataclasses", "functools", "hashlib", "itertools", "math"),
     *("base64", "operator", "re", "sys", "types", "typing", "zlib"),
@@ -105,7 +109,7 @@ def test_mypy_names_every_table_that_a_new_event_or_kind_is_missing_from(tmp_pat
     for name, (old, new) in additions.items():
         path = tmp_path / "foldbook" / name
         path.write_text(path.read_text().replace(old, new))
-    slow = ",".join(f"{name}.*" for name in ("agents", "eventsourcing", "psycopg", "rich", "typer"))
+    slow = ",".join(f"{name}.*" for name in SLOW_TO_CHECK)
     (tmp_path / "mypy.ini").write_text(f"[mypy]\n[mypy-{slow}]\nfollow_imports = skip\n")
     command = [sys.executable, "-m", "mypy", "--package", "foldbook"]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from foldbook.domain.messages import caller
 from foldbook.domain.refs import name_of
@@ -78,6 +78,14 @@ class Entry:
 
     def _identity(self) -> tuple[str, int, str]:
         return self.ref, self.tokens, self._body.digest
+
+
+class Excerpt(list[Any]):
+    """The messages that are to be summarised. `entries` has the same ones, in no dialect."""
+
+    def __init__(self, messages: Iterable[Any], entries: list[Entry]) -> None:
+        super().__init__(messages)
+        self.entries = entries
 
 
 def parts_of(

@@ -1,5 +1,6 @@
 """Runs a query or a command on one session, each as one transaction."""
 
+import logging
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -14,6 +15,8 @@ from foldbook.store.storage import Storage
 from foldbook.store.unit_of_work import UnitOfWork
 
 T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
 
 _ATTEMPTS = 4
 _READER_PATIENCE_SECONDS = 0.1
@@ -72,6 +75,8 @@ class Repository:
                 if work.new_events:
                     in_doubt.append((opened.session.version, opened.head, result))
             entry.opened = opened
+            if work.new_events:
+                _log.debug("Session %r is at version %d.", session_id, opened.session.version)
             return result
 
         entry = self.cache_entry(session_id)
@@ -115,8 +120,10 @@ class Repository:
                     if failures == _ATTEMPTS:
                         raise
                     if isinstance(error, ConnectionLost):
+                        _log.info("The connection was lost. Trying session %r again.", session_id)
                         time.sleep(0.05 * failures)
                     else:
+                        _log.info("Rebuilding the projections of session %r.", error.session_id)
                         self._rebuild(error.session_id)
         finally:
             if entry.opened:

@@ -10,11 +10,11 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.errors import DamagedSession
 from foldbook.domain.events import BlockCommitted, MessagesRecorded, RequestSent, Stamped
-from foldbook.domain.ids import Number, Place, Ref, Version
+from foldbook.domain.ids import Digest, Number, Place, Ref, Version
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.values import BlockRecord, InactiveCause, Message, Retirement
-from foldbook.projections.indexes import block_index, message_index, requests, sweeps
+from foldbook.projections.indexes import append_keys, block_index, message_index, requests, sweeps
 from foldbook.projections.tables import Queries
 from foldbook.store import mapper
 from foldbook.store.errors import ProjectionsIncomplete
@@ -70,6 +70,14 @@ class StoredIndex:
             elif not candidates and self._was_issued(ref):
                 raise ProjectionsIncomplete(self._id, "a ref")
         return max(candidates, default=None)
+
+    def appended_with(self, key: Digest) -> list[Message]:
+        last = self._latest.last_key
+        if not last:
+            return []
+        if not append_keys.numbers(self._settled(), self._id, last):
+            raise ProjectionsIncomplete(self._id, "a key")
+        return self.messages(list(map(Number, append_keys.numbers(self._settled(), self._id, key))))
 
     def replacement(self, place: Place, fingerprint: str) -> Number | None:
         found = message_index.replacements(self._settled(), self._id, place)

@@ -1,5 +1,6 @@
 """Brings a ledger that an earlier release wrote up to date, as it is opened."""
 
+import logging
 from collections.abc import Callable
 
 from foldbook.projections import catalogue
@@ -9,6 +10,8 @@ from foldbook.store.sqlite import salvage
 from foldbook.store.sqlite.database import SQLite
 from foldbook.store.storage import Storage
 
+_log = logging.getLogger(__name__)
+
 
 def open_storage(
     location: schema.Location, *, create: bool, fill_projections: Callable[[Storage], object]
@@ -17,6 +20,7 @@ def open_storage(
     storage = Storage(schema.connect(location, create=create))
     try:
         if not schema.is_current(storage.db):
+            _log.info("Upgrading the ledger at %s.", storage.location)
             _upgrade(storage, fill_projections)
     except BaseException:
         storage.close()

@@ -28,7 +28,7 @@ def tell_everything(ledger):
     session.deactivate("b3", reason="too short")
     session.adopt(other, "b1")
     ledger.sweep("parent", fix=True)
-    session.append([user(other.view().messages[0]["content"].partition("\n")[2])])
+    session.append([user(other.view().messages[0]["content"].partition("\n")[2])], key="k")
     ledger.unsweep("parent")
     ledger.redact(SECRET, fix=True)
     ledger.redact_ref("parent", "m6", fix=True)

@@ -1,15 +1,17 @@
 """Folding until the view fits a budget, with summaries from the caller."""
 
 import inspect
+import logging
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
+from foldbook.app.arguments import check_function
 from foldbook.app.commands import fold
 from foldbook.app.context import SessionContext
+from foldbook.app.entries import Excerpt, entries_of
 from foldbook.app.results import Range
 from foldbook.app.view import View
 from foldbook.domain.aggregate import SessionAggregate
@@ -20,11 +22,13 @@ from foldbook.domain.values import Block, Item
 from foldbook.store.open_session import OpenSession
 from foldbook.store.unit_of_work import UnitOfWork
 
+_log = logging.getLogger(__name__)
+
 _SMALLEST_RANGE = 32  # tokens; a summary's heading alone takes half of that
 _SHARE_TO_FOLD_TO = 0.6  # of the budget
 _IS_ASYNC = (
     "`summarize` is an async function, and this fold_to cannot await it. Pass one that returns "
-    "the summary itself, and call fold_to through asyncio.to_thread."
+    "the summary itself, or use AsyncLedger."
 )
 
 
@@ -34,47 +38,61 @@ class _Attempt(NamedTuple):
     tokens: int
 
 
-class _Job(NamedTuple):
+class Job(NamedTuple):
     wanted: Range
-    messages: list[Any]
+    messages: Excerpt
     version: int
 
 
-def fold_to(
-    context: SessionContext,
-    summarize: Callable[[list[Any]], str],
-    *,
-    tokens: int,
-    spare: int,
-    labels: bool,
-) -> View:
+def fold_to(folding: "Folding", summarize: Callable[[Excerpt], str]) -> View:
+    check_function("summarize", summarize)
     if inspect.iscoroutinefunction(summarize):
         raise InvalidInput(_IS_ASYNC)
-    plan = _Plan(tokens, spare)
-
-    def next_job(opened: OpenSession) -> _Job | View:
-        session = opened.session
-        tokens = context_tokens(session, opened.live_view.tokens)
-        if items := plan.next_stretch(session, tokens):
-            messages = [body.value() for body in opened.content.bodies_of(items)]
-            return _Job(fold.range_over(items), messages, session.version)
-        return View(opened, labels=labels)
-
-    def commit(job: _Job, summary: str, work: UnitOfWork) -> int:
-        folded = fold.fold(work, replace(job.wanted, summary=summary), job.version, context.counter)
-        if folded.tokens_saved <= 0:
-            raise Refused("the summary is no shorter than its range.")
-        work.finish()
-        return work.new_events
-
-    while isinstance(job := context.query(next_job), _Job):
+    while isinstance(job := folding.next_job(), Job):
         summary: Any = summarize(job.messages)
         if inspect.iscoroutine(summary):  # such as from a lambda around an async function
             summary.close()
             raise InvalidInput(_IS_ASYNC)
-        with suppress(Refused):  # the range has changed meanwhile, or gained nothing
-            plan.version += context.command(partial(commit, job, summary))
+        folding.commit(job, summary)
     return job
+
+
+class Folding:
+    """The steps of folding to a budget. Nothing is held between them, while a summary is made."""
+
+    def __init__(self, context: SessionContext, *, tokens: int, spare: int, labels: bool) -> None:
+        self._context = context
+        self._labels = labels
+        self._plan = _Plan(tokens, spare)
+
+    def next_job(self) -> Job | View:
+        """The view, once nothing more is to be folded."""
+        return self._context.query(self._next_job)
+
+    def commit(self, job: Job, summary: str) -> None:
+        where = (job.wanted.start, job.wanted.end, self._context.id)
+        try:
+            self._plan.version += self._context.command(partial(self._commit, job, summary))
+        except Refused:
+            _log.info("Left %s to %s of session %r: it has changed, or would not shrink.", *where)
+        else:
+            _log.info("Folded %s to %s of session %r.", *where)
+
+    def _next_job(self, opened: OpenSession) -> Job | View:
+        session = opened.session
+        tokens = context_tokens(session, opened.live_view.tokens)
+        if items := self._plan.next_stretch(session, tokens):
+            messages = (body.value() for body in opened.content.bodies_of(items))
+            excerpt = Excerpt(messages, entries_of(opened, items))
+            return Job(fold.range_over(items), excerpt, session.version)
+        return View(opened, labels=self._labels)
+
+    def _commit(self, job: Job, summary: str, work: UnitOfWork) -> int:
+        wanted = replace(job.wanted, summary=summary)
+        if fold.fold(work, wanted, job.version, self._context.counter).tokens_saved <= 0:
+            raise Refused("the summary is no shorter than its range.")
+        work.finish()
+        return work.new_events
 
 
 class _Plan:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
+from foldbook.app.arguments import checked_name
 from foldbook.app.commands import stored_sync
 from foldbook.app.commands.foreign_summaries import adopt_copies, hide_summary_copies
 from foldbook.app.commands.sync_cache import NewHistory, SyncCache, message_list, read_message
@@ -31,6 +32,8 @@ from foldbook.store.last_sync import LastSync, Moment
 from foldbook.store.open_session import OpenSession
 from foldbook.store.unit_of_work import UnitOfWork
 
+_LONGEST_KEY = 1024
+
 
 class Turns:
     """Messages are read before the session is locked, so that other writers wait less."""
@@ -40,16 +43,24 @@ class Turns:
         self._counter = context.counter
         self.dialect = dialect
 
-    def append(self, messages: object, *, labels: bool, system: object) -> View:
+    def append(
+        self, messages: object, *, labels: bool, system: object, key: str | None = None
+    ) -> View:
         parsed_messages = [
             read_message(i, m, self.dialect) for i, m in enumerate(message_list(messages))
         ]
 
+        digest = None if key is None else Body.of(checked_name("a key", key, _LONGEST_KEY)).digest
+
         def act(work: UnitOfWork) -> Changes:
             self._agree_on_dialect(work, enumerate(parsed_messages))
-            agreed = (_in_session_dialect(work, parsed) for parsed in parsed_messages)
+            agreed = [_in_session_dialect(work, parsed) for parsed in parsed_messages]
+            if digest:
+                facts = [parsed.facts for parsed in agreed]
+                if earlier := message_rules.appended_before(work.session, facts, digest):
+                    return Changes(earlier)
             incoming = [work.keep_message(parsed, self._counter) for parsed in agreed]
-            recorded = work.run(message_rules.append(work.session, incoming))
+            recorded = work.run(message_rules.append(work.session, incoming, digest))
             adopt_copies(work, parsed_messages, recorded, self._counter)
             hide_summary_copies(work, recorded)
             return Changes(recorded)
@@ -115,6 +126,8 @@ class Turns:
 
         def turn(work: UnitOfWork) -> View:
             changes = act(work)
+            if changes.recorded and not work.new_events:  # a retry
+                return View(work.opened, labels=labels, changes=changes)
             if work.session.profile.is_for_anthropic:
                 work.run(thinking.check_answered_folds(work.session, changes.recorded))
             if instructions:
