@@ -94,6 +94,7 @@ class AsyncLedger:
     latest = _awaited_session(Ledger.latest)
     resolve = _awaited(Ledger.resolve)
     sessions = _awaited(Ledger.sessions)
+    recall = _awaited(Ledger.recall)
     projects = _awaited(Ledger.projects)
     record = _awaited(Ledger.record)
     search = _awaited(Ledger.search)

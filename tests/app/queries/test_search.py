@@ -336,11 +336,11 @@ def test_a_wrong_index_is_noticed_and_rebuilt(small, stored, location, damage):
     assert (stored.verify().ok, refs(stored.search(RARE))) == (True, ["m00002"])
 
 
-def test_a_ledger_of_format_2_gets_its_index(stored, location):
+def test_a_ledger_of_format_1_gets_its_index(stored, location):
     stored.session("s").append([user(RARE), *hay(3)])
     for table in ("vocabularies", "waiting_packs", "segments"):
         sql(location, f"DROP TABLE {table}")
-    sql(location, "UPDATE foldbook_meta SET value = '2' WHERE name = 'format'")
+    sql(location, "UPDATE foldbook_meta SET value = '1' WHERE name = 'format'")
 
     with Ledger(location) as upgraded:
         assert (refs(upgraded.search(RARE)), upgraded.verify().ok) == (["m00001"], True)
@@ -355,7 +355,7 @@ def test_segments_that_are_noted_turn_by_turn_are_those_of_a_rebuild(stored, loc
         session.append([user(f"turn {noted}")])
         with storage.writing("s"):
             added = list(storage.log.stored_events("s", noted))
-            segments.Segments.of(storage).note(added)
+            storage.log.segments.note(added)
         noted += len(added)
     rows = sql(location, "SELECT * FROM segments ORDER BY 2")
 
