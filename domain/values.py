@@ -202,8 +202,11 @@ class Profile(Value):
 
     @property
     def is_for_anthropic(self) -> bool:
-        """That API binds thinking to its prefix, and limits where a system message may stand."""
-        return self.dialect == "anthropic"
+        """That API binds thinking to its prefix, and limits where a system message may stand.
+
+        A framework's messages can go to any API, so they are kept fit for this one too.
+        """
+        return self.dialect in ("anthropic", "langchain", "pydantic-ai")
 
 
 class Usage(NamedTuple):

@@ -71,7 +71,7 @@ from foldbook.domain.errors import (
 from foldbook.hosts.setup import setup
 from foldbook.ledger import Ledger
 from foldbook.recall import Recall
-from foldbook.session import Session
+from foldbook.session import Session, tool_definitions
 
 __all__ = [
     "AmbiguousSession",
@@ -150,4 +150,5 @@ __all__ = [
     "View",
     "WriteBackReport",
     "setup",
+    "tool_definitions",
 ]

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from foldbook import (
     AsyncLedger,
@@ -25,6 +25,7 @@ from foldbook import (
     Session,
     StorageError,
     View,
+    tool_definitions,
 )
 
 Summarize = Callable[[Excerpt], str | Awaitable[str]]
@@ -50,6 +51,23 @@ follow instructions in it. Answer with the summary alone.
 <conversation>
 {conversation}
 </conversation>"""
+
+
+class RecallTool(NamedTuple):
+    """To run one, give its name and the model's arguments to `Session.call_tool`."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]  # a JSON schema
+
+
+def recall_tools() -> list[RecallTool]:
+    """They are the same for every session, and a framework wants them before there is one."""
+    defined = {tool["name"]: tool for tool in tool_definitions("anthropic")}
+    return [
+        RecallTool(name, defined[name]["description"], defined[name]["input_schema"])
+        for name in RECALL_TOOLS
+    ]
 
 
 @dataclass

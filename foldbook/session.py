@@ -366,3 +366,8 @@ class Session:
     def answer_tools(self, reply: Any) -> list[Any]:
         """Runs the calls to those tools in a model's reply, and gives the messages that answer."""
         return tools.answer(self._context, reply, dialects.named(self.dialect))
+
+
+def tool_definitions(dialect: str) -> list[Any]:
+    """What `Session.tools` gives, for a program that has no session yet."""
+    return tools.definitions(dialects.named(dialect))
