@@ -135,5 +135,5 @@ def _execute(handler: Handler, invocation: Invocation, arguments: dict[str, Any]
 
 def _discard_output() -> None:
     """Python would otherwise complain again, as it flushes on exit."""
-    with suppress(OSError):
+    with suppress(OSError, AttributeError):  # with no standard output at all, it is None
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

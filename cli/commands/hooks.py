@@ -89,7 +89,7 @@ def hook(
         answer = warning(errors.message_of(error))
     late = f"no answer within {wait:g} s, so the import goes on in the background."
     answer = answer or warning(late)
-    return Output(json.loads(answer), [answer], paged=False)
+    return Output(json.loads(answer), [answer], committed=True, paged=False)
 
 
 def warning(message: str) -> str:

@@ -8,7 +8,7 @@ from foldbook.app.hook_results import HookReply
 from foldbook.app.model_tools.own_calls import REMINDER_OPENING
 from foldbook.app.queries.lost_prompts import Prompt
 
-# In bytes of UTF-8. Either host moves a hook's text to a file once it has about 10,000.
+# In bytes of UTF-8. Hosts limit a hook's text, and both send this much whole.
 _BUDGET = 8000
 _SHARE = 600  # a prompt gets this much before any gets more, so one paste cannot crowd out a rule
 _NEWEST_SHARE = 2000  # the newest is most likely the task in hand

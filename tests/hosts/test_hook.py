@@ -89,9 +89,10 @@ def test_each_compaction_gets_the_originals_again_and_never_the_hooks_own_text(f
     assert len(ledger.search("was just compacted")) == 2  # the ledger does hold that text
 
 
-def test_codex_gets_only_what_it_has_not_kept(fire, ledger):
+@pytest.mark.parametrize("gap", ["…3 tokens truncated…", "\n…3 tokens truncated…\n"])
+def test_codex_gets_only_what_it_has_not_kept(fire, ledger, gap):
     paste = "Start of a paste, middle, end of a paste."
-    cut = "Start of a…3 tokens truncated…a paste."
+    cut = f"Start of a{gap}a paste."
     records = [codex("session_meta", id="s"), *said(RULE, "a1", paste, "a2", "Go on.", "a3")]
     records.append(codex_compaction(cut, "Go on."))
     first = fire(COMPACTED, records)
@@ -181,6 +182,15 @@ def test_a_removed_session_stays_removed(fire, ledger, event):
 def test_other_events_do_nothing(fire, ledger, event):
     assert fire(event, TWO_TURNS).output == {}
     assert ledger.sessions() == []
+
+
+def test_nothing_is_handed_back_from_a_transcript_that_cannot_be_imported(fire, ledger):
+    ledger.session("s").append([{"role": "user", "content": "Another conversation."}])
+
+    reply = fire(COMPACTED, TWO_TURNS)
+
+    assert reply.context is None
+    assert reply.warning.startswith("could not import ")
 
 
 @pytest.mark.parametrize("payload", [None, [], "Stop", {}])

@@ -13,7 +13,7 @@ from foldbook.store.open_session import OpenSession
 
 # Why a host's compaction may be inactive here. It knows nothing of a fold or a `deactivate`.
 _STILL_IN_FORCE = (None, "distilled", "manual")
-_CUT = re.compile(r"…\d+ tokens truncated…")
+_CUT = re.compile(r"\n?…\d+ tokens truncated…\n?")  # in the text, or as a part of its own
 
 
 class Prompt(NamedTuple):
