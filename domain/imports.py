@@ -20,7 +20,7 @@ from foldbook.domain.messages import Placement, record, retirement
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.state import State, evolve
-from foldbook.domain.values import Block, InactiveCause, Message, RetireCause
+from foldbook.domain.values import Block, InactiveCause, Message, MessageFacts, RetireCause
 
 
 def actor_of(source: str) -> str:
@@ -70,6 +70,13 @@ def put_back_first_messages(places: Iterable[Place]) -> Decision[None]:
     """The source has these places as they first were, before it replaced their messages."""
     if originals := {place: Number(place) for place in places}:
         yield MessagesRestored(current_message_at=originals)
+
+
+def add_unsent_form(session: SessionAggregate, place: Place, facts: MessageFacts) -> Decision[None]:
+    """Records another form of a message, for a search to find, and leaves the view as it is."""
+    shown = session.message_at(place)
+    yield from record(session, [Placement(facts, replaces=place)])
+    yield MessagesRestored(current_message_at={place: shown.number})
 
 
 def pin(places: Runs) -> Decision[None]:

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from foldbook import ImportedSession, ImportReport, Problem
 from foldbook.cli.invocation import Invocation
@@ -15,7 +16,7 @@ _SKIPS_SHOWN = 20
 
 
 def summary(report: ImportReport, run: Invocation) -> Output:
-    changed = [session for session in report.sessions if session.new_events]
+    changed = _changed(report)
     hint = None
     if len(changed) > _SESSIONS_SHOWN:
         hint = f"in a project's folder, {run.suggest('dropped')} shows what its agent forgot."
@@ -31,9 +32,20 @@ def news(report: ImportReport) -> Output:
     now = Styled("dim", time.strftime("%H:%M:%S"))
     lines: list[Line] = [
         [now, "  ", Styled("cyan", s.id), f"  {s.source}  {plural(s.new_events, 'new event')}"]
-        for s in report.sessions
+        for s in _changed(report)
     ]
-    return Output(report, lines, problems(report.errors), paged=False)
+    return Output(report, lines, _skips(report) + problems(report.errors), paged=False)
+
+
+def _changed(report: ImportReport) -> list[ImportedSession]:
+    """The sessions with news, each once although it can have several files."""
+    changed: dict[str, ImportedSession] = {}
+    for session in filter(lambda session: session.new_events, report.sessions):
+        first = changed.setdefault(session.id, session)
+        if first is not session:
+            events, note = first.new_events + session.new_events, first.note and session.note
+            changed[session.id] = replace(first, new_events=events, note=note)
+    return list(changed.values())
 
 
 def _summary_lines(report: ImportReport, changed: list[ImportedSession]) -> Iterator[Line]:
@@ -43,7 +55,7 @@ def _summary_lines(report: ImportReport, changed: list[ImportedSession]) -> Iter
         rows = [(Styled("cyan", s.id), s.source, s.new_events, s.note or "") for s in changed]
         note = "NOTE" if any(session.note for session in changed) else ""
         yield from table(("SESSION", "SOURCE", ">NEW EVENTS", note), rows)
-    ids = {session.id for session in changed}  # a session can have several files
+    ids = {session.id for session in changed}
     counts = [f"Imported {plural(len(ids), 'session')}"]
     if unchanged := len({session.id for session in report.sessions} - ids):
         counts.append(f"{unchanged:,} had nothing new")
@@ -59,7 +71,7 @@ def _by_source(changed: list[ImportedSession]) -> Iterator[Line]:
     for session in changed:
         groups[session.source].append(session)
     rows = [
-        (source, len({s.id for s in sessions}), sum(s.new_events for s in sessions))
+        (source, len(sessions), sum(s.new_events for s in sessions))
         for source, sessions in sorted(groups.items())
     ]
     yield from table(("SOURCE", ">SESSIONS", ">NEW EVENTS"), rows)

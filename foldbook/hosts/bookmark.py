@@ -10,6 +10,7 @@ import sys
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
+from zlib import crc32
 
 from foldbook import hosts
 from foldbook.domain import events
@@ -18,6 +19,7 @@ from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.values import SentBody
 from foldbook.formats.body import digest_of
+from foldbook.hosts.following import Following
 from foldbook.hosts.marks import Checkpoint, Position, Start, block_named
 from foldbook.hosts.operations import Json
 from foldbook.hosts.past import Names, Past
@@ -26,7 +28,7 @@ from foldbook.hosts.token_sum import TokenSum
 from foldbook.hosts.told import Told
 from foldbook.store.unit_of_work import UnitOfWork
 
-_COMPARED_BYTES = 16 * 2**10  # at the file's start, and ahead of the mark
+_COMPARED_AT_START, _COMPARED_BEFORE_MARK = 2**20, 16 * 2**10  # bytes
 _FIRST_ITEMS, _LAST_ITEMS = 256, 32  # of a request. The next one rarely parts from it elsewhere.
 _CHECKSUM_BYTES = 32
 # What a person can do to a session without changing how an import goes on
@@ -59,9 +61,9 @@ class _Ledger(NamedTuple):
     last_items: list[Any]
 
 
-def save(
+def at_mark(
     work: UnitOfWork, file: ImportLog, point: Checkpoint, start: Start, requests: set[str | None]
-) -> None:
+) -> bytes:
     """`requests` has the keys of those that came before the mark."""
     session, mark = work.session, point.mark
     offsets = [(line, file.offsets[line]) for line in (mark.line, *mark.recalled)]
@@ -69,7 +71,7 @@ def save(
         digest = _digest(file.path, offsets[0][1], file.end)
         read = _File(file.end, digest, offsets)
     except OSError:
-        return
+        return b""
     fields = {
         "release": _release(),
         "version": session.version,
@@ -80,12 +82,17 @@ def save(
         "ledger": _beyond(point.position, start.told, requests),
     }
     data = json.dumps(fields).encode() + b"\n" + start.past.names.packed(point.names)
-    work.bookmark = (_name_of(file.path), sha256(data).digest() + data)
+    return sha256(data).digest() + data
+
+
+def save(work: UnitOfWork, file: ImportLog, following: Following, mark: bytes) -> None:
+    """`mark` is from `at_mark` or `of_stamp`, or is empty."""
+    work.bookmark = (name_of(file.path), following.encode() + b"\n" + mark)
 
 
 def load(work: UnitOfWork, file: ImportLog) -> Start | None:
     """None if the story must be told from its start."""
-    stored = work.opened.storage.imports.bookmark(work.session.id, _name_of(file.path))
+    stored = work.opened.storage.imports.bookmark(work.session.id, name_of(file.path))
     if not isinstance(stored, bytes):
         return None
     checksum, data = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
@@ -98,18 +105,14 @@ def load(work: UnitOfWork, file: ImportLog) -> Start | None:
         return None
 
 
-def save_stamp(work: UnitOfWork, file: ImportLog, stamp: str) -> None:
-    """A session of a database has no mark. All that is saved is what it was told from."""
-    work.bookmark = (_name_of(file.path), _sealed(work, stamp))
-
-
 def has_stamp(work: UnitOfWork, file: ImportLog, stamp: str) -> bool:
-    """Whether neither the source's session nor the ledger's has changed since `save_stamp`."""
-    stored = work.opened.storage.imports.bookmark(work.session.id, _name_of(file.path))
-    return stored == _sealed(work, stamp)
+    """Whether neither the source's session nor the ledger's has changed since it was saved."""
+    stored = work.opened.storage.imports.bookmark(work.session.id, name_of(file.path))
+    return stored == of_stamp(work, stamp)
 
 
-def _sealed(work: UnitOfWork, stamp: str) -> bytes:
+def of_stamp(work: UnitOfWork, stamp: str) -> bytes:
+    """A session of a database has no mark. All that is saved is what it was told from."""
     return sha256(f"{_release()} {stamp} ".encode() + work.opened.head).digest()
 
 
@@ -194,13 +197,13 @@ def _has_only_grown(path: Path, read: _File) -> bool:
 def _digest(path: Path, mark: int, end: int) -> Digest:
     """Of the file's start, and all from shortly before the mark. An editor makes a new inode."""
     with path.open("rb") as file:
-        start = file.read(min(_COMPARED_BYTES, end))
-        position = file.seek(max(0, mark - _COMPARED_BYTES))
+        start = crc32(file.read(min(_COMPARED_AT_START, end)))
+        position = file.seek(max(0, mark - _COMPARED_BEFORE_MARK))
         inode = os.fstat(file.fileno()).st_ino
-        return digest_of(b"%d %b%b" % (inode, start, file.read(end - position)))
+        return digest_of(b"%d %d %b" % (inode, start, file.read(end - position)))
 
 
-def _name_of(path: Path) -> Digest:
+def name_of(path: Path) -> Digest:
     return digest_of(os.fsencode(os.path.realpath(path)))
 
 

@@ -10,6 +10,7 @@ from foldbook.formats.message import ParsedMessage
 from foldbook.formats.scrubbing import still_redacted
 from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts.reader import Reader
+from foldbook.hosts.told import Told
 from foldbook.store.unit_of_work import UnitOfWork
 
 
@@ -21,6 +22,7 @@ class Change(NamedTuple):
 class Changes:
     def __init__(self, work: UnitOfWork, reader: Reader, counter: TokenCounter | None) -> None:
         self.pending: dict[Place, Change] = {}
+        self._late_output: dict[Place, tuple[str, ParsedMessage]] = {}  # each with a key
         self._work = work
         self._reader = reader
         self._counter = counter
@@ -42,6 +44,24 @@ class Changes:
             self.pending.pop(place, None)
         else:
             self.pending[place] = Change(None if is_original else parsed, has_grown)
+
+    def keep_if_cut(self, place: Place, short: ParsedMessage, told: Told) -> None:
+        """The story is about to shorten a message, which the ledger may never have had whole.
+
+        That is so if the file with a tool's whole output has come after the transcript.
+        """
+        whole, has_grown = self.pending.get(place, (None, False))
+        if whole and has_grown and len(whole.body.raw) > len(short.body.raw):
+            # A redaction changes the digest that is stored, so a key tells that it has been.
+            key = f"{place} in {len(whole.body.raw)} bytes"
+            if whole.body.digest not in told.bodies and key not in told.places:
+                self._late_output[place] = key, whole
+
+    def write_late_output(self) -> None:
+        work = self._work
+        for place, (key, whole) in self._late_output.items():
+            facts = work.keep_message(whole, self._counter)._replace(host_id=key)
+            work.run(imports.add_unsent_form(work.session, place, facts))
 
     def put_back(self, place: Place) -> None:
         self.pending.pop(place, None)

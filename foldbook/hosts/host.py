@@ -46,6 +46,9 @@ class SourceFile(Protocol):
     def missing(self, cause: str) -> None:
         """Notes that a file which it needs is not there. Until it is, each import tries again."""
 
+    def missing_output(self) -> None:
+        """Notes that saved output is not there. That is no fault, since hosts delete it in time."""
+
     def unknown(self, line: int | None, what: str) -> None:
         """Notes a kind of record that is not understood, once for a whole import."""
 
@@ -84,6 +87,8 @@ class Host(NamedTuple):
     is_side_file: Callable[[Path], bool] = _never
     # What a file's import takes from other files that can change. It must not open the file itself.
     kept_elsewhere: Callable[[SourceFile], object] = _never
+    # Something that changes whenever the tool output that was saved beside a file does
+    saved_output: Callable[[Path], object] = _never
 
 
 def texts_in(content: object) -> list[str]:

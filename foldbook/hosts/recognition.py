@@ -14,7 +14,7 @@ from foldbook.hosts import discovery, exports, telling
 from foldbook.hosts.billion_context import json_files
 from foldbook.hosts.host import Host
 from foldbook.hosts.readonly import ReadOnlyDatabase
-from foldbook.hosts.sources import ImportLog, Source
+from foldbook.hosts.sources import NO_CONVERSATION, ImportLog, Source
 
 if TYPE_CHECKING:
     from foldbook.hosts.billion_context.store import Stores
@@ -51,7 +51,7 @@ def sources_in(
     elif named:
         raise InvalidInput(_why_not(value) if magic else "it is empty")
     else:
-        notes.skip(None, "it holds no conversation in a format that Foldbook imports")
+        notes.skip(None, NO_CONVERSATION)
 
 
 def _why_not(start: object) -> str:

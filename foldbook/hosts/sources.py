@@ -19,6 +19,9 @@ from foldbook.formats.dialects.base import Json
 from foldbook.hosts.past import start_again
 from foldbook.store.unit_of_work import UnitOfWork
 
+IS_UNKNOWN = "is unknown, and was passed over wherever it occurs"
+NO_CONVERSATION = "it holds no conversation in a format that Foldbook imports"
+
 _LINES_BETWEEN_REPORTS = 4096
 _END_BYTES = 64 * 2**10
 
@@ -45,6 +48,7 @@ class ImportLog:
         self.offsets: dict[int, int] = {}  # of the lines at which reading could begin
         self.end = 0  # the file's size, once it has been read to its end
         self.awaits_a_file = False
+        self.lacks_saved_output = False
         self.unknowns: set[str] = set()  # the notes that an import has only once
         self._seen: set[tuple[int | None, str]] = set()
 
@@ -54,7 +58,7 @@ class ImportLog:
             self.report.skipped.append(Problem(cause, path=str(self.path), line=line))
 
     def unknown(self, line: int | None, what: str) -> None:
-        cause = f"{what:.120} is unknown, and was passed over wherever it occurs"
+        cause = f"{what:.120} {IS_UNKNOWN}"
         if cause not in self.unknowns:
             self.unknowns.add(cause)
             self._note_once(Problem(cause, path=str(self.path), line=line))
@@ -66,6 +70,9 @@ class ImportLog:
     def missing(self, cause: str) -> None:
         self.awaits_a_file = True
         self.skip(None, cause)
+
+    def missing_output(self) -> None:
+        self.lacks_saved_output = True
 
     def notes(self) -> Notes:
         return Notes(self.report.skipped, self.unknowns, self.awaits_a_file)

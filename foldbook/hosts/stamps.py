@@ -84,7 +84,8 @@ def _stamp(path: Path) -> Digest:
         elsewhere = [host.kept_elsewhere(file) for host in discovery.HOSTS]
     except (LedgerError, OSError):
         elsewhere = []  # reading the file will report it
-    return digest_of(ascii((PARSER_VERSION, facts, elsewhere)).encode())
+    output = [host.saved_output(path) for host in discovery.HOSTS]
+    return digest_of(ascii((PARSER_VERSION, facts, elsewhere, output)).encode())
 
 
 def _status(path: Path) -> tuple[int, ...]:

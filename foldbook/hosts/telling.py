@@ -4,9 +4,11 @@ from collections import deque
 from collections.abc import Iterator
 
 from foldbook.domain import imports
+from foldbook.formats.body import digest_of
 from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts import bookmark
 from foldbook.hosts import operations as ops
+from foldbook.hosts.following import Following
 from foldbook.hosts.host import Host, Transcript
 from foldbook.hosts.marks import Checkpoint, Position, Start
 from foldbook.hosts.past import Forgotten, Past, start_again
@@ -46,35 +48,51 @@ class _Telling:
         if stamp and bookmark.has_stamp(work, self._file, stamp):
             return None
         work.actor = imports.actor_of(self._host.name)
-        start = None if self._has_started_again else bookmark.load(work, self._file)
+        following = Following.decode(work.opened.storage.imports.following(work.session.id))
+        # Taken first, so that output which arrives meanwhile shows the next time.
+        saved_output = digest_of(ascii(self._host.saved_output(self._file.path)).encode())
+        may_read_on = not self._has_started_again and following.saved_output in (None, saved_output)
+        start = bookmark.load(work, self._file) if may_read_on else None
         if start is None:
             start = Start(Told.from_events(work.session, self._host.name), Past(), Position())
-        writer = Writer(work, self._file, self._host, self._counter, start)
+        name = bookmark.name_of(self._file.path)
+        standing = following.standing_of(name)
+        writer = Writer(work, self._file, self._host, self._counter, start, standing)
         marks = _Marks(writer, start)
         try:
             self._transcript.tell(Story(marks.apply, start.past))
             marks.check_taken_up()
-            note = writer.finish()
-            self._leave_bookmark(work, writer, start, marks.checkpoints)
+            is_latest = writer.finish()
+            mark = self._mark(work, writer, start, marks.checkpoints)
         except Forgotten:
             self._has_started_again = True
             raise StartAgain from None
-        if stamp:
-            bookmark.save_stamp(work, self._file, stamp)
-        return note
+        after = following
+        if is_latest:
+            lacks_output = self._file.lacks_saved_output or (start.past and following.saved_output)
+            after = Following({}, writer.has_rewritten) if work.new_events else following
+            after = after.joined_by(name, is_all_recorded=writer.has_recorded_all())
+            after = after._replace(saved_output=saved_output if lacks_output else None)
+        if mark or after != following:
+            bookmark.save(work, self._file, after, mark)
+        return None if is_latest else "the ledger already has a later state of this session"
 
-    def _leave_bookmark(
+    def _mark(
         self, work: UnitOfWork, writer: Writer, start: Start, checkpoints: deque[Checkpoint]
-    ) -> None:
+    ) -> bytes:
+        """Where the next import can go on from. Empty if it must read everything."""
         file, session = self._file, work.session
+        if stamp := self._transcript.stamp:
+            return bookmark.of_stamp(work, stamp)
         # To keep erased text out of new requests, the writer must see it in the file.
         if file.end < SMALLEST_BOOKMARKED or session.redactions or session.erasures:
-            return
+            return b""
         point = self._chosen(checkpoints) if writer.can_be_taken_up else None
-        if point and writer.requests.is_in_the_ledger(point.position.sent):
-            numbers = writer.requests.numbers.items()
-            earlier = {key for key, number in numbers if number <= point.position.requests}
-            bookmark.save(work, file, point, start, earlier)
+        if not point or not writer.requests.is_in_the_ledger(point.position.sent):
+            return b""
+        numbers = writer.requests.numbers.items()
+        earlier = {key for key, number in numbers if number <= point.position.requests}
+        return bookmark.at_mark(work, file, point, start, earlier)
 
     def _chosen(self, checkpoints: deque[Checkpoint]) -> Checkpoint | None:
         """The first that is near the end, or else the last."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from foldbook.domain import events, imports, requests
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.events import RequestSent, Stamped
-from foldbook.domain.ids import NO_PLACE, Place, Version
+from foldbook.domain.ids import NO_PLACE, Digest, Place, Version
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.values import Block, Message, SentItem
 from foldbook.hosts.token_sum import TokenSum
@@ -20,6 +20,7 @@ class Told:
     compaction: Block | None = None
     places: dict[str | None, Place] = field(default_factory=dict)  # by the message's key
     versions: dict[Place, Version] = field(default_factory=dict)  # at which each was recorded
+    bodies: set[Digest | None] = field(default_factory=set)  # of the messages, in every form
     last_place: Place = NO_PLACE
     tokens: TokenSum = field(default_factory=TokenSum)
     request_keys: set[str | None] = field(default_factory=set)
@@ -50,6 +51,7 @@ class Told:
     def note_message(self, message: Message, version: Version) -> None:
         self.places.setdefault(message.host_id, message.place)
         self.versions.setdefault(message.place, version)
+        self.bodies.add(message.body)
         self.last_place = max(self.last_place, message.place)
         self.tokens.note(message)
 

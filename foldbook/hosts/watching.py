@@ -10,10 +10,12 @@ import watchfiles
 from foldbook.app.results import ImportReport, Problem
 from foldbook.hosts import discovery
 from foldbook.hosts.importer import Importer
+from foldbook.hosts.sources import IS_UNKNOWN, NO_CONVERSATION
 
 # Every so often it looks anyway: for a folder that is new, and on disks that announce nothing.
 _LOOK_ANYWAY_SECONDS = 5
 _LONGEST_BURST_MILLISECONDS = 500  # changes that follow each other are gathered for so long
+_CUT_OFF = "it is cut off"  # what `formats/jsonl.py` says of a last line with no end
 
 
 def watch(
@@ -22,17 +24,26 @@ def watch(
     """Gives the first import's report, and then each later one that has news."""
     first = importer.run(paths, may_be_empty=True)
     yield first
-    told = set(first.errors)
+    errors, skips = list(first.errors), set(map(_identity, first.skipped))
     for _ in _changes(paths, stop or Event()):
         report = importer.run(paths, restore=False, may_be_empty=True)
         report.sessions = [session for session in report.sessions if session.new_events]
-        report.errors, told = _not_in(told, report.errors), set(report.errors)
-        if report.sessions or report.errors:
+        report.errors, errors = [e for e in report.errors if e not in errors], report.errors
+        report.skipped = [p for p in report.skipped if _lasts(p) and _identity(p) not in skips]
+        skips.update(map(_identity, report.skipped))
+        if report.sessions or report.errors or report.skipped:
             yield report
 
 
-def _not_in(told: set[Problem], errors: list[Problem]) -> list[Problem]:
-    return [error for error in errors if error not in told]
+def _lasts(skip: Problem) -> bool:
+    """A line or a file that is still being written is no news, and neither is a removal."""
+    return skip.path is not None and skip.message not in (_CUT_OFF, NO_CONVERSATION)
+
+
+def _identity(skip: Problem) -> object:
+    """An unknown type of record is told of once, wherever it turns up."""
+    is_unknown = skip.message.endswith(IS_UNKNOWN)
+    return skip.message if is_unknown else (skip.message, skip.path, skip.line)
 
 
 def _changes(paths: Sequence[Path], stop: Event) -> Iterator[None]:

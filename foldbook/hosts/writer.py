@@ -5,7 +5,8 @@ recorded, the writer just follows along. From the first new one, it writes.
 
 A message may also be new and yet lie in the ledger's past: an earlier release left it out, or this
 is another copy of the file. Such a *stray* is shown in requests. It joins the conversation only
-if the story turns out to part from the ledger's there, or if a person typed one.
+if the story turns out to part from the ledger's there, if a person typed one, or if it has been
+added to a file that the session follows.
 
 New messages at the end wait in a *burst*, which is written before anything else is. A prompt is
 never part of one.
@@ -40,6 +41,7 @@ from foldbook.hosts import operations as ops
 from foldbook.hosts.burst import Burst
 from foldbook.hosts.changes import Changes
 from foldbook.hosts.erased_texts import ErasedTexts
+from foldbook.hosts.following import Standing
 from foldbook.hosts.host import Host
 from foldbook.hosts.marks import Position, Start, block_named
 from foldbook.hosts.operations import CompactionHandle, Handle
@@ -68,10 +70,14 @@ class Writer:
         host: Host,
         counter: TokenCounter | None,
         start: Start,
+        standing: Standing,
     ) -> None:
         told, position = start.told, start.position
         self.requests = RequestWriter(work, told, start.past.names, position, self._sent_item)
         self.can_be_taken_up = True  # whether a later import can go on from a position
+        self.has_rewritten = False  # whether it has changed the ledger's past, and added no more
+        self._standing = standing
+        self._is_from_the_start = not start.past
         self._work = work
         self._counter = counter
         self._reader = Reader(notes, dialects.named(host.dialect))
@@ -83,6 +89,9 @@ class Writer:
         # The story so far
         self._time, self._latest = position.time, position.latest
         self._title: str | None = None
+        self._first_prompt: tuple[Handle, Digest] | None = None
+        self._lacks_its_start = False
+        self._has_found_its_start = False  # which the last import lacked
         self._system: str | None = None
         self._project: str | None = None
         self._profile: dict[str, object] = {"source": host.name, "dialect": host.dialect}
@@ -99,6 +108,7 @@ class Writer:
         # What the ledger has been told, and how far that went before this import
         self._told = told
         self._told_at, self._told_last = told.at, told.last_place
+        self._told_live = told.live
         self._last_number = work.session.last_number
         self._timed = work.session.version  # the events up to this one count in `told.at`
         self._erased = ErasedTexts(work.opened, dialects.named(host.dialect))
@@ -149,20 +159,42 @@ class Writer:
                 assert_never(operation)
         return None
 
-    def finish(self) -> str | None:
-        """May give a note for the report."""
+    def finish(self) -> bool:
+        """False if the ledger has a later state than the story."""
         self._write_burst()
         self.requests.flush()
-        if not self._writing and self._is_older_copy():
-            self._keep_typed_words()
-            self.can_be_taken_up = False
-            return "the ledger already has a later state of this session"
-        self._write()
         work = self._work
-        self._configure(title=work.keep_text(self._title))
+        if not self._writing:
+            is_older = self._is_older_copy()
+            if is_older and not self._standing.is_followed:
+                self._keep_typed_words()
+                self.can_be_taken_up = False
+                return False
+            if is_older:  # the file was rewritten, which came after all that the ledger has
+                work.at = max(work.at, self._told_at)
+            self.has_rewritten = self._standing.is_followed and self._latest <= self._told_at
+        self._write()
+        self._changes.write_late_output()
+        self._configure(title=work.keep_text(self._title) or self._new_first_prompt())
         work.finish()
         self._note_time()
-        return None
+        return True
+
+    def has_recorded_all(self) -> bool:
+        if not (self._is_from_the_start or self._standing.was_all_recorded):
+            return False
+        return self._strays.keys() <= self._absent
+
+    def _new_first_prompt(self) -> Digest | None:
+        """The new title, if the old one is a prompt that is no longer the first."""
+        session = self._work.session
+        may_change = self._standing.is_followed or self._has_found_its_start
+        if not (self._first_prompt and self._is_from_the_start and may_change):
+            return None
+        handle, digest = self._first_prompt
+        place = self._place_of.get(handle)
+        is_in_view = place and session.message_at(place).body == digest
+        return digest if is_in_view and session.profile.title in self._told.bodies else None
 
     def position(self, send: ops.Send) -> Position | None:
         """Where the story stands after that request. None if the ledger is yet to follow."""
@@ -205,7 +237,12 @@ class Writer:
             self._title = str(title)
         if project := settings.pop("project", None):
             self._project = name(str(project))
+        if settings.pop("lacks_its_start", False):
+            self._lacks_its_start = True
+            self._standing = Standing()  # what has gone was in another file
         self._profile |= {k: name(v) if isinstance(v, str) else v for k, v in settings.items()}
+        if settings.get("complete") and not self._work.session.profile.complete:
+            self._has_found_its_start = not self._was_saved_earlier()
 
     def _configure(self, **bodies: Digest | None) -> None:
         project = self._work.keep_text(self._project)
@@ -217,6 +254,8 @@ class Writer:
         if parsed is None:
             self._names.note(_UNREADABLE)
             return None
+        if say.is_prompt and not self._first_prompt:
+            self._first_prompt = say.handle, parsed.body.digest
         before = self._place_of.get(say.before, NO_PLACE) if say.before else NO_PLACE
         key = self._key_for(say, parsed, before)
         if place := self._told.places.get(key):
@@ -259,7 +298,7 @@ class Writer:
         if key in self._burst.messages or key in self._told.places:
             self._write_burst()  # what follows asks the session about it
         # Another file of the same session can have it elsewhere, and a place cannot move.
-        while (place := self._told.places.get(key)) and not before and self._is_behind(place):
+        while (place := self._told.places.get(key)) and self._is_elsewhere(place, before):
             key += "+"
             self._names.claim(key)
         return key
@@ -310,6 +349,7 @@ class Writer:
             self._changes.put_back(place)
         elif place and message is not None:
             if parsed := self._reader.read(message, session.message(place).injected):
+                self._changes.keep_if_cut(place, parsed, self._told)
                 self._changes.note(place, parsed, has_grown=False)
         elif message and (stray := self._strays.get(handle)):
             parsed = self._reader.read(message, stray.parsed.facts.injected)
@@ -317,6 +357,8 @@ class Writer:
 
     def _compact(self, compact: ops.Compact) -> None:
         work, previous = self._work, self._compaction
+        if self._has_new_strays():
+            self._write()  # so that the summary covers them
         parsed = self._reader.read(compact.summary) if compact.summary else None
         covers = runs.difference(self._live, self._runs_of(compact.keep))
         self._absent |= self._strays.keys() - compact.keep
@@ -340,7 +382,7 @@ class Writer:
         self._compaction = self._compactions[compact.handle] = self._blocks[key]
 
     def _send(self, send: ops.Send) -> None:
-        if not self.requests.begin(send):
+        if self._lacks_its_start or not self.requests.begin(send):
             return
         if not self._is_in_the_past():
             self._write()
@@ -385,36 +427,54 @@ class Writer:
     def _runs_of(self, handles: Iterable[Handle]) -> Runs:
         return runs.of(filter(None, map(self._place_of.get, handles)))
 
+    def _has_new_strays(self) -> bool:
+        """Whether messages have been added to the file, ahead of some that the ledger has."""
+        return self._standing.was_all_recorded and not self._strays.keys() <= self._absent
+
     def _is_in_the_past(self) -> bool:
-        return not self._writing and self._has_more_to_come()
+        if self._writing or self._has_found_its_start:
+            return False
+        if self._was_saved_earlier() and not self._standing.is_followed:
+            return True
+        return self._has_more_to_come()
 
     def _has_more_to_come(self) -> bool:
         """Whether the ledger has been told of a later point of the story than this."""
-        is_early = self._latest <= self._told_at
-        return is_early and bool(self._told_last) and not runs.contains(self._seen, self._told_last)
+        if self._latest > self._told_at or not self._told_last:
+            return False
+        # After an edit, the message that was recorded last can be anywhere.
+        return not runs.contains(self._seen, self._told_last) or (
+            self._standing.is_followed and bool(runs.difference(self._told_live, self._seen))
+        )
+
+    def _was_saved_earlier(self) -> bool | None:
+        """Than what the ledger has. None if the source does not tell them apart."""
+        saved, known = self._profile.get("source_saved"), self._work.session.profile.source_saved
+        return saved < known if isinstance(saved, int) and known and saved != known else None
 
     def _is_older_copy(self) -> bool:
         if not self._latest:
             self._names.check(_STRAY)
         if self._strays and not self._latest:
             return False  # without times, what is new must be taken for later
-        session = self._work.session
-        saved, known = self._profile.get("source_saved"), session.profile.source_saved
-        if isinstance(saved, int) and known and saved != known:
-            return saved < known
-        shrunk = self._changes.has_any_shrunk()
+        if (is_earlier := self._was_saved_earlier()) is not None:
+            return is_earlier
+        loses_a_tie = self._standing.is_overruled or self._changes.has_any_shrunk()
         unseen = runs.difference(self._told.live, self._seen)
         differs = (
             self._changes.pending
             or self._live != self._told.live
             or self._told.compaction != self._compaction
         )
-        return bool(unseen or (differs and self._latest < self._told_at + shrunk))
+        return bool(unseen or (differs and self._latest < self._told_at + loses_a_tie))
 
-    def _is_behind(self, place: Place) -> bool:
+    def _is_elsewhere(self, place: Place, before: Place) -> bool:
+        """Whether it would not come back just ahead of `before`, or without that at the end."""
+        if runs.contains(self._live, place) or (before and not runs.contains(self._live, before)):
+            return False
         order = self._work.session.order
-        is_live = runs.contains(self._live, place)
-        return not is_live and bool(order.arrange(self._live, order.rank(place)))
+        following = order.arrange(self._live, order.rank(place))
+        return (following[0][0] if following else NO_PLACE) != before
 
     def _write(self, title: Digest | None = None) -> None:
         """Brings the ledger to this moment of the story."""
@@ -445,7 +505,8 @@ class Writer:
             self._configure(title=title, system=system)
         present = sorted(self._strays.keys() - self._absent)
         has_parted = bool(runs.difference(self._told.live, self._seen))
-        if has_parted or any(self._strays[handle].is_prompt for handle in present):
+        has_prompt = any(self._strays[handle].is_prompt for handle in present)
+        if has_parted or has_prompt or self._has_new_strays():
             self._names.check(_STRAY)
             self._record_strays(present)
 

@@ -18,6 +18,10 @@ _READ_FILES = (
     "LEFT JOIN catalogue USING (session) LEFT JOIN quarantine USING (session) "
     "LEFT JOIN removed_sessions ON removed_sessions.digest = session WHERE file IN"
 )
+_SET_FOLLOWING = (
+    "INSERT INTO followed_files VALUES (?, ?) "
+    "ON CONFLICT (session) DO UPDATE SET data = excluded.data"
+)
 _SET_BOOKMARK = (
     "INSERT INTO bookmarks VALUES (?, ?, ?) "
     "ON CONFLICT (session) DO UPDATE SET file = excluded.file, data = excluded.data"
@@ -43,6 +47,7 @@ def create_tables(db: Database) -> None:
         "imported_files (file TEXT, session TEXT, source TEXT, stamp TEXT, "
         f"PRIMARY KEY (file, session)){db.keyed_table}",
         "bookmarks (session TEXT PRIMARY KEY, file TEXT, data BYTEA NOT NULL)",
+        "followed_files (session TEXT PRIMARY KEY, data BYTEA NOT NULL)",
         "removed_sessions (digest TEXT PRIMARY KEY)",
     ):
         db.rows(f"CREATE TABLE IF NOT EXISTS {statement}")
@@ -92,12 +97,23 @@ class ImportState:
             return next((data for (data,) in self._db.rows(sql, [session_id, file])), None)
 
     def set_bookmark(self, session_id: str, file: Digest, data: bytes) -> None:
-        self._db.rows(_SET_BOOKMARK, [session_id, file, data])
+        """The first line of `data` is for `following`. The rest, if any, is for `bookmark`."""
+        following, _, mark = data.partition(b"\n")
+        self._db.rows(_SET_FOLLOWING, [session_id, following])
+        if mark:
+            self._db.rows(_SET_BOOKMARK, [session_id, file, mark])
+
+    def following(self, session_id: str) -> bytes | None:
+        """Which files had the session's latest state."""
+        sql = "SELECT data FROM followed_files WHERE session = ?"
+        with self._db.reading():
+            return next((data for (data,) in self._db.rows(sql, [session_id])), None)
 
     def forget(self, session_ids: Iterable[str]) -> None:
         """The next import reads the files of these sessions in full."""
         rows = [(session_id,) for session_id in session_ids]
         self._db.write_rows("DELETE FROM bookmarks WHERE session = ?", rows)
+        self._db.write_rows("DELETE FROM followed_files WHERE session = ?", rows)
         self._db.write_rows(
             "DELETE FROM imported_files WHERE file IN "
             "(SELECT file FROM imported_files WHERE session = ?)",
@@ -105,7 +121,7 @@ class ImportState:
         )
 
     def forget_all(self) -> None:
-        """The next import reads every file in full. What was removed stays so."""
+        """The next import reads every file in full. What is followed or removed stays so."""
         with self._db.writing():
             self._db.rows("DELETE FROM bookmarks")
             self._db.rows("DELETE FROM imported_files")

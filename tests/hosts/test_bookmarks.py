@@ -349,13 +349,14 @@ def test_a_damaged_bookmark_means_a_full_pass(pair, begun, damage):
     assert pair.take(begun)
 
 
-def test_a_message_that_an_earlier_import_left_out_needs_no_full_pass(pair):
+def test_a_message_that_an_earlier_import_left_out_needs_no_full_pass(pair, monkeypatch):
     records = claude_story()
     note = {"attachment": {"type": "note"}, "timestamp": at(0)}
     left_out = claude("note", "a4", "attachment", **note)
     records[-4:] = [left_out, *claude_turn(5, "note"), *claude_turn(6), *claude_turn(7)]
     pair.take(b"".join(lines_of(records[:-8])))
     left_out["rendered"] = [{"content": "a note"}]
+    monkeypatch.setattr(hosts, "PARSER_VERSION", hosts.PARSER_VERSION + 1)
 
     assert pair.take(b"".join(lines_of(records[:-4])))
     assert not pair.take(b"".join(lines_of(records)))

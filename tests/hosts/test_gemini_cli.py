@@ -285,3 +285,19 @@ def test_a_mangled_chat_raises_nothing(tmp_path_factory, data):
             session.view()
             for request in session.requests():
                 session.request(request.n)
+
+
+def test_saved_output_can_come_after_its_chat(ledger, store):
+    results = user("t1", answer("c1", "For full output see: /read_1.txt"))
+    records = saved(user("u1"), reply("a1", toolCalls=[call("c1")]), results, reply("a2"))
+    write(
+        store / "chats/session-1-0123abcd.jsonl", [HEADER | {"sessionId": "0123abcd-e"}, *records]
+    )
+    ledger.import_paths(store)
+    outputs = store / "tool-outputs/session-0123abcd-e"
+    outputs.mkdir(parents=True)
+    (outputs / "read_1.txt").write_text("the whole loaf, " * 9)
+
+    ledger.import_paths(store)
+
+    assert len(ledger.search("whole loaf")) == 1

@@ -404,3 +404,13 @@ def test_a_read_without_locks_is_repeated_if_the_database_changes(store):
 
     with closing(ReadOnlyDatabase(store.path, ["session"])) as database:
         assert database.read(read_then_change).startswith("long")
+
+
+def test_saved_output_can_come_after_its_session(ledger, store):
+    call = tool("c1", output="end", metadata={"outputPath": "/tool-output/tool_1"})
+    store.add(message("u1"), message("a2", call), message("a3"))
+    imported(ledger, store.folder)
+    (store.folder / "tool-output").mkdir()
+    (store.folder / "tool-output/tool_1").write_text("beginning and end")
+
+    assert len(imported(ledger, store.folder).search("beginning")) == 1

@@ -284,7 +284,8 @@ def test_a_file_that_grows_ends_as_if_imported_once(ledger, file, tmp_path, reco
             assert growing.import_paths(file).sessions[0].new_events == 0
         assert growing.session("s").view().messages == once.messages
     for length in range(1, len(records)):
-        assert ledger.import_paths(save(file, records[:length])).sessions[0].new_events == 0
+        copy = save(file.with_name("copy.jsonl"), records[:length])
+        assert ledger.import_paths(copy).sessions[0].new_events == 0
 
 
 def test_a_later_import_undoes_nothing_that_was_done_here(ledger, file):

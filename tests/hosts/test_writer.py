@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from foldbook import Ledger
+from foldbook import Ledger, hosts
 from foldbook.domain.values import Usage
 from foldbook.hosts import discovery
 from foldbook.hosts.host import Host, Transcript
@@ -32,10 +32,10 @@ def tell(ledger, tmp_path, monkeypatch):
     host = Host("toy", "anthropic", transcripts, owns_record=lambda record: "step" in record)
     monkeypatch.setattr(discovery, "HOSTS", (host,))
 
-    def tell(*steps, into=ledger):
+    def tell(*steps, into=ledger, file="toy.jsonl"):
         lines = [json.dumps({"second": n} | step) + "\n" for n, step in enumerate(steps, 1)]
-        (tmp_path / "toy.jsonl").write_text("".join(lines))
-        report = into.import_paths(tmp_path / "toy.jsonl")
+        (tmp_path / file).write_text("".join(lines))
+        report = into.import_paths(tmp_path / file)
         assert report.errors + report.skipped == []
         return report.sessions[0]
 
@@ -127,7 +127,9 @@ def test_a_request_costs_no_space_for_what_the_one_before_had(ledger, tell):
     assert (len(sizes), max(sizes) - min(sizes) < 40) == (200, True)
 
 
-def test_what_an_earlier_import_left_out_joins_the_requests_and_doubles_nothing(ledger, tell):
+def test_what_an_earlier_import_left_out_joins_the_requests_and_doubles_nothing(
+    ledger, tell, monkeypatch
+):
     first, second = step("say", user("ask"), "u", second=1), step("say", user("on"), "v", second=3)
     tell(first, second)
     view = ledger.find("s").view()
@@ -137,6 +139,8 @@ def test_what_an_earlier_import_left_out_joins_the_requests_and_doubles_nothing(
         step("send", "r", "big"),
         second,
     ]
+
+    monkeypatch.setattr(hosts, "PARSER_VERSION", hosts.PARSER_VERSION + 1)
 
     tell(*fuller)
 
@@ -151,7 +155,7 @@ def test_the_later_of_two_copies_that_differ_wins(ledger, tell, order):
     later = [older[0], step("say", assistant("full")), older[2], step("say", assistant("done"))]
 
     for copy in [older, later][::order]:
-        tell(*copy)
+        tell(*copy, file=f"{len(copy)}.jsonl")
 
     assert [entry.text for entry in ledger.find("s").view().entries] == [
         "ask",
@@ -218,7 +222,7 @@ def test_a_later_request_does_not_bring_back_what_was_erased(ledger, tell):
 @pytest.mark.parametrize("is_whole", [True, False], ids=["a fuller file", "an older file"])
 def test_typed_words_in_the_ledgers_past_are_found(ledger, tell, is_whole):
     later = step("say", user("go on"), "v", second=9, is_prompt=True)
-    tell(later)
+    tell(later, file="other.jsonl")
     steps = [step("say", user("use green ink"), "u", is_prompt=True), *[later] * is_whole]
 
     tell(*steps)

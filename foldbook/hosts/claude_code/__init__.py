@@ -4,7 +4,7 @@ from pathlib import Path
 
 from foldbook.hosts import environment
 from foldbook.hosts.claude_code.recognition import owns_record
-from foldbook.hosts.claude_code.side_files import is_side_file
+from foldbook.hosts.claude_code.side_files import is_side_file, saved_output
 from foldbook.hosts.host import Host, parser_in
 
 
@@ -19,4 +19,5 @@ HOST = Host(
     _locations,
     owns_record=owns_record,
     is_side_file=is_side_file,
+    saved_output=saved_output,
 )

@@ -1,11 +1,13 @@
 """The other files in Claude Code's folder: those to pass over, and output that it saved aside."""
 
+import os
 import re
 from itertools import pairwise
 from pathlib import Path
 
 from foldbook.formats.dialects.base import Json
 from foldbook.hosts.host import SourceFile, texts_in
+from foldbook.hosts.saved_files import listing
 
 _ANYWHERE = (".credentials.json", ".claude.json", "sessions-index.json")
 _LARGEST_OUTPUT = 16 * 2**20
@@ -40,10 +42,11 @@ def with_saved_output(message: Json, file: SourceFile, line: int) -> Json | None
 
 def _saved_output(name: str, file: SourceFile, line: int) -> str | None:
     """A preview gives a whole path, but only its last name is trusted."""
-    session = _session_folder(file.path)
+    session = Path(_session_folder(file.path))
     path = session / "tool-results" / name
     try:
         if any(step.is_symlink() for step in (session, path.parent, path)) or not path.is_file():
+            file.missing_output()
             return None
         if path.stat().st_size <= _LARGEST_OUTPUT:
             return path.read_bytes().decode(errors="replace")
@@ -53,7 +56,12 @@ def _saved_output(name: str, file: SourceFile, line: int) -> str | None:
     return None
 
 
-def _session_folder(transcript: Path) -> Path:
-    if transcript.parent.name == "subagents":
-        return transcript.parent.parent
-    return transcript.parent / transcript.name.partition(".")[0]
+def saved_output(transcript: Path) -> object:
+    return listing(os.path.join(_session_folder(transcript), "tool-results"))  # noqa: PTH118
+
+
+def _session_folder(transcript: Path) -> str:
+    """Every import asks this for every file, and Path is slow."""
+    folder, name = os.path.split(transcript)
+    parent, last = os.path.split(folder)
+    return parent if last == "subagents" else os.path.join(folder, name.partition(".")[0])  # noqa: PTH118

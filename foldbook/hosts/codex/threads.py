@@ -1,5 +1,6 @@
 """A thread: its own rollout, and the starts of those that it continues."""
 
+from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
@@ -30,6 +31,17 @@ class Stretch(NamedTuple):
                 return
             yield line, record
 
+    def is_cut_short(self) -> bool:
+        """Whether the file stops before the stretch does, as while it is being copied."""
+        for record in self.file.last_records()[-1:] or _last(self.file.records()):
+            ordinal = record.get("ordinal")
+            return isinstance(ordinal, int) and ordinal + 1 < (self.end or 0)
+        return True
+
+
+def _last(records: Iterator[tuple[int, Json]]) -> list[Json]:
+    return [record for _, record in deque(records, maxlen=1)]
+
 
 def transcripts(file: SourceFile) -> Iterator[Transcript]:
     header = header_of(file)
@@ -47,8 +59,11 @@ def _tell(file: SourceFile, header: Header, thread_id: str, story: Story) -> Non
         and not (header.spawned_by or header.parent_thread_id),
         project=header.cwd,
         complete=is_complete,
+        lacks_its_start=not is_complete,
         source_saved=begun(stretches),
     )
+    if not story.past:
+        story.at(stretches[0].begun)  # in the first rollouts, no other record has a time
     parser = Parser(story, file, header)
     for stretch in () if story.past else stretches[:-1]:
         parser.file = stretch.file
@@ -87,6 +102,9 @@ def history_of(file: SourceFile, header: Header) -> tuple[list[Stretch], bool]:
         earlier = file.beside(path)
         header = header_of(earlier)
         stretches.append(Stretch(earlier, header.timestamp, min(end, stretches[-1].end or end)))
+        if stretches[-1].is_cut_short():
+            file.missing(f"its history begins in rollout {base.rollout_id}, which is cut short")
+            return stretches[::-1], False
     return stretches[::-1], True
 
 

@@ -20,4 +20,5 @@ HOST = Host(
     owns_record=is_header,
     owns_document=is_whole_chat,
     is_side_file=folders.is_side_file,
+    saved_output=folders.saved_output,
 )

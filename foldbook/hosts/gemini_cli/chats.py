@@ -32,6 +32,7 @@ def transcripts(file: SourceFile) -> Iterator[Transcript]:
             parent=folders.parent_of(file.path),
             source_saved=header.last_updated if "messages" in first else None,
         )
+        story.at(header.start_time)  # for records that have no time of their own
         parser = Parser(story, file, folders.SavedOutputs(file.path, session_id))
         for line, record in _records(file):
             parser.take(line, record)

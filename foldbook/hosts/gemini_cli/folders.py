@@ -6,12 +6,14 @@ chats/<id>/<sub-agent's id>.jsonl    a sub-agent's chat
 tool-outputs/session-<id>/<name>     output that was too large to send
 """
 
+import os
 import re
 from pathlib import Path
 
 from foldbook.formats.body import MAX_BODY_BYTES
 from foldbook.formats.dialects.base import Json, object_at
 from foldbook.hosts.host import identifier
+from foldbook.hosts.saved_files import listing
 
 _CREDENTIALS = frozenset(
     {"oauth_creds.json", "google_accounts.json", "mcp-oauth-tokens.json", "a2a-oauth-tokens.json"}
@@ -41,10 +43,26 @@ def parent_of(chat: Path) -> str | None:
     return identifier(chat.parent.name) if chat.parent.parent.name == "chats" else None
 
 
+def saved_output(chat: Path) -> object:
+    """A chat's name ends with the start of its session's id."""
+    if "chats" not in chat.parts[-3:-1] or not (store := _store_of(chat)):
+        return None
+    start = "session-" + _as_folder_name(parent_of(chat) or chat.stem[-8:])
+    try:
+        names = sorted(os.listdir(store / "tool-outputs"))  # noqa: PTH208  # much the quicker
+    except OSError:
+        return []
+    return [listing(store / "tool-outputs" / name) for name in names if name.startswith(start)]
+
+
+def _as_folder_name(session_id: str) -> str:
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", session_id)
+
+
 class SavedOutputs:
     def __init__(self, chat: Path, session_id: str) -> None:
         self._store = _store_of(chat)
-        owner = re.sub(r"[^a-zA-Z0-9_-]", "_", parent_of(chat) or session_id)
+        owner = _as_folder_name(parent_of(chat) or session_id)
         self._folder = Path("tool-outputs", f"session-{owner}")
 
     def restored(self, parts: list[Json]) -> list[Json]:

@@ -24,6 +24,7 @@ class Header(Record):
     """The first record, or some of its fields in a `$set`."""
 
     session_id: Identifier = Field(None, alias="sessionId")
+    start_time: Moment = Field(None, alias="startTime")
     last_updated: Moment = Field(None, alias="lastUpdated")
     summary: Lenient[str] = None
     messages: Lenient[list[Any]] = None

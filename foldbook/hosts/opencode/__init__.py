@@ -6,6 +6,7 @@ from pathlib import Path
 from foldbook.hosts import environment
 from foldbook.hosts.host import Host, parser_in
 from foldbook.hosts.opencode.recognition import is_database, is_export
+from foldbook.hosts.saved_files import listing
 
 _CREDENTIALS_AND_SETTINGS = ("auth.json", "mcp-auth.json", "opencode.json")
 _WORKING_FOLDERS = ("bin", "log", "plans", "repos", "snapshot", "tool-output", "worktree")
@@ -25,6 +26,10 @@ def _is_store(folder: Path) -> bool:
     return any(folder.glob("opencode*.db"))
 
 
+def _saved_output(path: Path) -> object:
+    return listing(path.parent / "tool-output") if path.name.endswith(".db") else None
+
+
 def _locations() -> list[Path]:
     """Each release channel has a database of its own, unless OPENCODE_DB names one."""
     store = environment.data_folder() / "opencode"
@@ -41,4 +46,5 @@ HOST = Host(
     owns_document=is_export,
     owns_database=is_database,
     is_side_file=_is_side_file,
+    saved_output=_saved_output,
 )

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from foldbook import InvalidInput, Ledger
 from foldbook.app.queries.search import run
+from foldbook.app.queries.search.patterns import _without_punctuation
 from foldbook.formats import dialects, escapes
 from foldbook.formats.body import Body
 from foldbook.formats.text import plain_text
@@ -94,7 +95,7 @@ def quoted_texts(draw):
 
 
 def has(text, query, words):
-    wanted = query.casefold().split()
+    wanted = (_without_punctuation(query) if words else query).casefold().split()
     for reading in escapes.readings(text):
         line = " ".join(reading.text.casefold().split())
         if all(word in line for word in wanted) if words else " ".join(wanted) in line:
@@ -362,3 +363,19 @@ def test_segments_that_are_noted_turn_by_turn_are_those_of_a_rebuild(stored, loc
     assert stored.rebuild().drift == []
     assert [row[1:3] for row in rows] == [(1, 64), (65, 80)]
     assert sql(location, "SELECT * FROM segments ORDER BY 2") == rows
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("hello, world!", ["hello world"]),
+        ("“world” (hello)…", ["hello world"]),
+        ("foo.bar,", ["foo.bar in C++?"]),
+        ("C++.", ["foo.bar in C++?"]),
+        ("?", ["foo.bar in C++?"]),
+    ],
+)
+def test_punctuation_around_a_word_does_not_count(session, query, found):
+    session.append(list(map(user, ["hello world", "foo.bar in C++?", "foo bar in C"])))
+
+    assert [hit.snippet for hit in session.search(query, words=True)] == found

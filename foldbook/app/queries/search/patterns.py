@@ -19,6 +19,8 @@ from foldbook.store.search_index import words as stored_words
 _CONTEXT = 48
 # White space, ASCII's signs, half an emoji, and the letter of an escape such as `\n`.
 _BETWEEN_WORDS = r"(?:[\s\x00-/:-@\[-`{-\x7f\ud800-\udfff]|(?<=\\)[bfnrt])*"
+# That of a sentence, and no sign that belongs to a name, as in `C++`, `C#` or `--force`.
+_PUNCTUATION = ".,;:!?¡¿…'\"`()[]{}‘’‚“”„«»‹›–—、。，；：！？（）「」『』،؛؟।"
 _OCCURRENCES_RANKED = 256  # of each word in one text
 
 
@@ -55,6 +57,8 @@ class Pattern(NamedTuple):
             raise InvalidInput("a search is for words or for a regular expression, and not both.")
         if regex:
             return cls(_regex_finder(text), [])
+        if words:
+            text = _without_punctuation(text)
         stored = stored_words.words_of_query(text)
         longest_first = sorted(dict.fromkeys(stored), key=len, reverse=True)  # they rule out most
         if words:
@@ -121,6 +125,11 @@ def _phrase_finder(phrase: str) -> Finder:
         return (BEST, [_unfolded(match.span(), text, folded)]) if match else None
 
     return find
+
+
+def _without_punctuation(query: str) -> str:
+    """Only around each word, so `foo.bar` stays. So does a query that has nothing else."""
+    return " ".join(word.strip(_PUNCTUATION) for word in query.split()).strip() or query
 
 
 def _words_finder(query: str) -> Finder:
