@@ -87,12 +87,12 @@ def at_mark(
 
 def save(work: UnitOfWork, file: ImportLog, following: Following, mark: bytes) -> None:
     """`mark` is from `at_mark` or `of_stamp`, or is empty."""
-    work.bookmark = (name_of(file.path), following.encode() + b"\n" + mark)
+    work.bookmark = (file.name, following.encode() + b"\n" + mark)
 
 
 def load(work: UnitOfWork, file: ImportLog) -> Start | None:
     """None if the story must be told from its start."""
-    stored = work.opened.storage.imports.bookmark(work.session.id, name_of(file.path))
+    stored = work.opened.storage.imports.bookmark(work.session.id, file.name)
     if not isinstance(stored, bytes):
         return None
     checksum, data = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
@@ -107,7 +107,7 @@ def load(work: UnitOfWork, file: ImportLog) -> Start | None:
 
 def has_stamp(work: UnitOfWork, file: ImportLog, stamp: str) -> bool:
     """Whether neither the source's session nor the ledger's has changed since it was saved."""
-    stored = work.opened.storage.imports.bookmark(work.session.id, name_of(file.path))
+    stored = work.opened.storage.imports.bookmark(work.session.id, file.name)
     return stored == of_stamp(work, stamp)
 
 
@@ -201,10 +201,6 @@ def _digest(path: Path, mark: int, end: int) -> Digest:
         position = file.seek(max(0, mark - _COMPARED_BEFORE_MARK))
         inode = os.fstat(file.fileno()).st_ino
         return digest_of(b"%d %d %b" % (inode, start, file.read(end - position)))
-
-
-def name_of(path: Path) -> Digest:
-    return digest_of(os.fsencode(os.path.realpath(path)))
 
 
 def _release() -> str:

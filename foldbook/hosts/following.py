@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from foldbook import hosts
 from foldbook.domain.ids import Digest
+from foldbook.store.unit_of_work import UnitOfWork
 
 _MOST_FILES = 16
 
@@ -29,10 +30,12 @@ class Following(NamedTuple):
     saved_output: Digest | None = None
 
     @classmethod
-    def decode(cls, data: bytes | None) -> "Following":
+    def of(cls, work: UnitOfWork) -> "Following":
         """What cannot be read counts as nothing, so every file is then taken for a copy."""
+        session = work.session
+        data = work.opened.storage.imports.following(session.id) if session.version else None
         try:
-            files, *rest = json.loads(data or b"")
+            files, *rest = json.loads(data or b"[{}]")
             return cls(dict(files), *rest)
         except (ValueError, TypeError):
             return cls({})

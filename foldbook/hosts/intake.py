@@ -104,16 +104,16 @@ class Intake:
                     self._import_unless_removed(source, notes)
 
     def _import_unless_removed(self, source: Source, notes: ImportLog) -> None:
-        imports, session_id = self._storage.imports, source.session_id
-        if self._stamps.restore and imports.is_removed(session_id):
-            with self._storage.writing(checked_id(session_id)):
-                imports.forget_removed([session_id])
+        guarded = source._replace(tell=partial(_unless_removed, source))
         try:
-            notes.report.sessions.append(
-                self._import(source._replace(tell=partial(_unless_removed, source)), notes.path)
-            )
+            notes.report.sessions.append(self._import(guarded, notes.path))
         except _Removed:
-            self._stamps.leave_out(notes.path, session_id)
+            if not self._stamps.restore:
+                self._stamps.leave_out(notes.path, source.session_id)
+                return
+            with self._storage.writing(source.session_id):
+                self._storage.imports.forget_removed([source.session_id])
+            notes.report.sessions.append(self._import(source, notes.path))
 
     def _import(self, source: Source, path: Path) -> ImportedSession:
         """Tries without a lock. If anything gets in the way, it is done again with one."""

@@ -1,7 +1,9 @@
 """What all importers share: a session waiting to be told, and where to report on it."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -11,10 +13,12 @@ from foldbook.app.results import ImportReport, Problem
 from foldbook.domain import imports
 from foldbook.domain.errors import DamagedSession, LedgerError, StorageError
 from foldbook.domain.events import Stamped
+from foldbook.domain.ids import Digest
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.state import State
 from foldbook.domain.values import RetireCause
 from foldbook.formats import files, jsonl
+from foldbook.formats.body import digest_of
 from foldbook.formats.dialects.base import Json
 from foldbook.hosts.past import start_again
 from foldbook.store.unit_of_work import UnitOfWork
@@ -51,6 +55,11 @@ class ImportLog:
         self.lacks_saved_output = False
         self.unknowns: set[str] = set()  # the notes that an import has only once
         self._seen: set[tuple[int | None, str]] = set()
+
+    @cached_property
+    def name(self) -> Digest:
+        """What the ledger knows the file by, whichever link leads to it."""
+        return digest_of(os.fsencode(os.path.realpath(self.path)))
 
     def skip(self, line: int | None, cause: str) -> None:
         if (line, cause) not in self._seen:  # a file can be read more than once

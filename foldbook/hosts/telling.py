@@ -48,15 +48,14 @@ class _Telling:
         if stamp and bookmark.has_stamp(work, self._file, stamp):
             return None
         work.actor = imports.actor_of(self._host.name)
-        following = Following.decode(work.opened.storage.imports.following(work.session.id))
+        following = Following.of(work)
         # Taken first, so that output which arrives meanwhile shows the next time.
         saved_output = digest_of(ascii(self._host.saved_output(self._file.path)).encode())
         may_read_on = not self._has_started_again and following.saved_output in (None, saved_output)
         start = bookmark.load(work, self._file) if may_read_on else None
         if start is None:
             start = Start(Told.from_events(work.session, self._host.name), Past(), Position())
-        name = bookmark.name_of(self._file.path)
-        standing = following.standing_of(name)
+        standing = following.standing_of(self._file.name)
         writer = Writer(work, self._file, self._host, self._counter, start, standing)
         marks = _Marks(writer, start)
         try:
@@ -71,7 +70,7 @@ class _Telling:
         if is_latest:
             lacks_output = self._file.lacks_saved_output or (start.past and following.saved_output)
             after = Following({}, writer.has_rewritten) if work.new_events else following
-            after = after.joined_by(name, is_all_recorded=writer.has_recorded_all())
+            after = after.joined_by(self._file.name, is_all_recorded=writer.has_recorded_all())
             after = after._replace(saved_output=saved_output if lacks_output else None)
         if mark or after != following:
             bookmark.save(work, self._file, after, mark)

@@ -20,7 +20,7 @@ class Told:
     compaction: Block | None = None
     places: dict[str | None, Place] = field(default_factory=dict)  # by the message's key
     versions: dict[Place, Version] = field(default_factory=dict)  # at which each was recorded
-    bodies: set[Digest | None] = field(default_factory=set)  # of the messages, in every form
+    bodies: dict[Digest | None, Place] = field(default_factory=dict)  # of every form of a message
     last_place: Place = NO_PLACE
     tokens: TokenSum = field(default_factory=TokenSum)
     request_keys: set[str | None] = field(default_factory=set)
@@ -51,7 +51,7 @@ class Told:
     def note_message(self, message: Message, version: Version) -> None:
         self.places.setdefault(message.host_id, message.place)
         self.versions.setdefault(message.place, version)
-        self.bodies.add(message.body)
+        self.bodies.setdefault(message.body, message.place)
         self.last_place = max(self.last_place, message.place)
         self.tokens.note(message)
 

@@ -186,15 +186,20 @@ class Writer:
         return self._strays.keys() <= self._absent
 
     def _new_first_prompt(self) -> Digest | None:
-        """The new title, if the old one is a prompt that is no longer the first."""
+        """The new title, if the old one is a prompt that was edited, or was never the first."""
         session = self._work.session
-        may_change = self._standing.is_followed or self._has_found_its_start
-        if not (self._first_prompt and self._is_from_the_start and may_change):
+        old = self._told.bodies.get(session.profile.title) if session.profile.title else None
+        if not (old and self._first_prompt and self._is_from_the_start):
+            return None
+        is_gone = runs.contains(self._told_live, old) and (
+            not runs.contains(self._seen, old)
+            or session.message_at(old).body != session.profile.title
+        )
+        if not (self._has_found_its_start or (is_gone and self._standing.is_followed)):
             return None
         handle, digest = self._first_prompt
         place = self._place_of.get(handle)
-        is_in_view = place and session.message_at(place).body == digest
-        return digest if is_in_view and session.profile.title in self._told.bodies else None
+        return digest if place and session.message_at(place).body == digest else None
 
     def position(self, send: ops.Send) -> Position | None:
         """Where the story stands after that request. None if the ledger is yet to follow."""
