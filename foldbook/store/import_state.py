@@ -47,8 +47,8 @@ def create_tables(db: Database) -> None:
         "imported_files (file TEXT, session TEXT, source TEXT, stamp TEXT, "
         f"PRIMARY KEY (file, session)){db.keyed_table}",
         "bookmarks (session TEXT PRIMARY KEY, file TEXT, data BYTEA NOT NULL)",
-        "followed_files (session TEXT PRIMARY KEY, data BYTEA NOT NULL)",
-        "removed_sessions (digest TEXT PRIMARY KEY)",
+        f"followed_files (session TEXT PRIMARY KEY, data BYTEA NOT NULL){db.keyed_table}",
+        f"removed_sessions (digest TEXT PRIMARY KEY){db.keyed_table}",
     ):
         db.rows(f"CREATE TABLE IF NOT EXISTS {statement}")
 

@@ -31,7 +31,7 @@ def test_removing_frees_the_space_and_spares_shared_bodies_and_forks(stored, loc
     assert (stored.search("only here"), stored.verify().ok) == ([], True)
     assert sql(location, "SELECT count(*) FROM bodies") == [(3,)]
     assert 200_000 < sum(info.disk_bytes for info in stored.sessions()) < 250_000
-    assert location.startswith("postgresql") or Path(location).stat().st_size < 350_000
+    assert location.startswith("postgresql") or Path(location).stat().st_size < 400_000
     with pytest.raises(UnknownSession):
         doomed.append(chat(1))
 
