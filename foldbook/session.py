@@ -93,14 +93,18 @@ class Session:
         replace: bool = False,
         labels: bool = False,
         system: Any = None,
+        summary_at: int | None = None,
     ) -> View:
         """Makes the conversation equal to `history`: the host's own, or the last view plus news.
 
         A history that shares nothing with the session raises UnrelatedHistory, unless `replace`.
-        `system` records instructions that are sent beside the messages.
+        `system` records instructions that are sent beside the messages. `summary_at` is the index
+        of the host's own summary, which stands for what is gone, even if no message is kept.
         """
         check_switches(replace=replace, labels=labels)
-        return self._turns.sync(history, replace=replace, labels=labels, system=system)
+        return self._turns.sync(
+            history, replace=replace, labels=labels, system=system, summary_at=summary_at
+        )
 
     def append(
         self,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from foldbook.app.arguments import checked_name
+from foldbook.app.arguments import check_count
 from foldbook.app.commands import stored_sync
 from foldbook.app.commands.foreign_summaries import adopt_copies, hide_summary_copies
 from foldbook.app.commands.sync_cache import NewHistory, SyncCache, message_list, read_message
@@ -12,7 +13,7 @@ from foldbook.app.view import View
 from foldbook.domain import messages as message_rules
 from foldbook.domain import thinking
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.errors import DialectMismatch, UnknownSession
+from foldbook.domain.errors import DialectMismatch, InvalidInput, UnknownSession
 from foldbook.domain.ids import Ref
 from foldbook.domain.settings import configure
 from foldbook.domain.sync.history import Changes
@@ -67,8 +68,17 @@ class Turns:
 
         return self._take(act, labels, system)
 
-    def sync(self, messages: object, *, replace: bool, labels: bool, system: object) -> View:
+    def sync(
+        self,
+        messages: object,
+        *,
+        replace: bool,
+        labels: bool,
+        system: object,
+        summary_at: int | None = None,
+    ) -> View:
         sent = message_list(messages)
+        _check_summary_at(summary_at, len(sent))
         settled = stored_sync.settled_stretches(sent)
         with self._borrowed_cache() as cache:
             last = self._last_sync() if settled and not cache.facts else None
@@ -79,7 +89,9 @@ class Turns:
 
             def act(work: UnitOfWork) -> Changes:
                 nonlocal moment
-                changes, moment = self._sync(work, history, cache, replace)
+                changes, moment = self._sync(
+                    work, history, cache, replace or summary_at is not None
+                )
                 if moment and is_to_be_stored:
                     stored_sync.store(work.opened, cache, last)
                 return changes
@@ -200,6 +212,12 @@ class _SentHistory:
 
     def without_thinking(self, message: Message) -> str:
         return self._work.opened.content.without_thinking(message) or message.fingerprint
+
+
+def _check_summary_at(index: int | None, length: int) -> None:
+    check_count("summary_at", index, optional=True)
+    if index is not None and index >= length:
+        raise InvalidInput(f"summary_at is {index}, past the end of a history of {length}.")
 
 
 def _in_session_dialect(work: UnitOfWork, parsed: ParsedMessage) -> ParsedMessage:
