@@ -194,6 +194,7 @@ class Profile(Value):
     thinking_was_checked: bool = False  # format 1 kept no account of stale thinking
     metadata: dict[str, Digest] = {}  # the caller's own keys, and the body of each one's value
     is_branch: bool = False  # its source says that a person forked it from `parent`
+    provider: str | None = None  # who served its last model, for a host that cannot go on without
 
     @property
     def is_sub_agent(self) -> bool:

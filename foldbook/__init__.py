@@ -17,6 +17,7 @@ from foldbook.app.queries.audit.results import (
     Timeline,
 )
 from foldbook.app.queries.folders import UnknownProject
+from foldbook.app.queries.resumption import Resumed
 from foldbook.app.results import (
     BlockInfo,
     Diff,
@@ -128,6 +129,7 @@ __all__ = [
     "RemoveReport",
     "Request",
     "RequestInfo",
+    "Resumed",
     "Row",
     "Session",
     "SessionInfo",

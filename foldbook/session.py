@@ -35,6 +35,7 @@ from foldbook.app.queries import (
 )
 from foldbook.app.queries.audit.reading import Audit
 from foldbook.app.queries.audit.whole import whole
+from foldbook.app.queries.resumption import Resumed
 from foldbook.app.queries.versions import as_of
 from foldbook.app.results import (
     BlockInfo,
@@ -57,7 +58,9 @@ from foldbook.domain.errors import InvalidInput
 from foldbook.formats import dialects
 from foldbook.formats.body import Body
 from foldbook.formats.dialects import Json
+from foldbook.formats.files import checked_path
 from foldbook.formats.usage import usage_in
+from foldbook.hosts import resume
 from foldbook.servers.web import page
 from foldbook.store.unit_of_work import UnitOfWork
 
@@ -83,6 +86,16 @@ class Session:
     def dialect(self) -> str | None:
         """None while every message has been plain text, which all dialects share."""
         return self._query(lambda opened: opened.session.profile.dialect)
+
+    @property
+    def source(self) -> str | None:
+        """The agent that it was imported from, such as "codex"."""
+        return self._query(lambda opened: opened.session.profile.source)
+
+    @property
+    def is_resumable(self) -> bool:
+        """Whether `resume` can write a session for that agent."""
+        return self.source in resume.RESUMABLE
 
     # Turns
 
@@ -267,6 +280,26 @@ class Session:
     def fork(self, new_id: str, at: When | str | None = None) -> "Session":
         """Starts a session from this one: as of a version or a time, or up to a ref."""
         return Session(start.fork(self._context, new_id, at), self._turns.dialect)
+
+    def resume(
+        self,
+        *,
+        at: When | None = None,
+        before: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        keep_prompts: bool = False,
+    ) -> Resumed:
+        """Writes a new session for the agent that this one came from. Changes nothing else.
+
+        `before` undoes that compaction and keeps what was said since, while `at` goes back in time.
+        `keep_prompts` leaves the summaries, and brings back only the prompts that they hide.
+        """
+        check_switches(keep_prompts=keep_prompts)
+        if at is not None and before is not None:
+            raise InvalidInput("name a moment or a block, not both.")
+        block_id = None if before is None else refs.block_id_in(before)
+        folder = None if home is None else checked_path(home)
+        return resume.resume(self._context, at, block_id, folder, keep_prompts=keep_prompts)
 
     # Reading
 

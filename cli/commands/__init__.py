@@ -9,12 +9,25 @@ from foldbook.cli.commands import (
     hooks,
     import_export,
     mcp,
+    resume,
     sweep,
     verify,
 )
 
 TOPIC_COMMANDS = [
     command
-    for topic in (import_export, explain, audit, browser, hooks, mcp, sweep, edit, verify, erase)
+    for topic in (
+        import_export,
+        explain,
+        audit,
+        browser,
+        resume,
+        hooks,
+        mcp,
+        sweep,
+        edit,
+        verify,
+        erase,
+    )
     for command in topic.group.commands
 ]

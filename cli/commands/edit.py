@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from foldbook import BlockInfo, View
+from foldbook import BlockInfo, Session, View
 from foldbook.cli.app import Group
+from foldbook.cli.commands.resume import reaching_the_agent
 from foldbook.cli.invocation import Invocation
 from foldbook.cli.options import BlockId, Reason, Refs, SessionName, text_from_stdin, when
 from foldbook.cli.output import views
@@ -77,7 +78,8 @@ def fold(
     Example: `foldbook fold fix-login m2 m40 --summary "Found the bug in auth.py."`
     """
     text = text_from_stdin("summary") if summary == "-" else summary
-    block = run.session(session).fold(start, end, text, topic=topic, version=version, reason=reason)
+    found = run.session(session)
+    block = found.fold(start, end, text, topic=topic, version=version, reason=reason)
     lines = [
         f"Folded {listed(block.covered)} into {block.id} (tier {block.tier}): "
         f"{-block.tokens_saved:+,} tokens."
@@ -86,7 +88,7 @@ def fold(
         lines.append(f"It took in {listed(block.widened)}, to keep an exchange whole.")
     if block.left_out:
         lines.append(f"It left out {listed(block.left_out)}: protected, or waiting for a result.")
-    return Output(block, lines, committed=True)
+    return Output(block, lines, hint=reaching_the_agent(run, found), committed=True)
 
 
 @group.command
@@ -107,7 +109,8 @@ def deactivate(
     run: Invocation, session: SessionName, block: BlockId, reason: Reason = None
 ) -> Output:
     """Stop showing a block. What it stood for returns to the view."""
-    return _switched(run.session(session).deactivate(block, reason=reason))
+    found = run.session(session)
+    return _switched(run, found, found.deactivate(block, reason=reason))
 
 
 @group.command
@@ -115,7 +118,8 @@ def reactivate(
     run: Invocation, session: SessionName, block: BlockId, reason: Reason = None
 ) -> Output:
     """Show an inactive block again."""
-    return _switched(run.session(session).reactivate(block, reason=reason))
+    found = run.session(session)
+    return _switched(run, found, found.reactivate(block, reason=reason))
 
 
 @group.command
@@ -127,25 +131,29 @@ def adopt(
     reason: Reason = None,
 ) -> Output:
     """Show another session's summary in this one. A sweep finds it foreign."""
-    return _switched(run.session(session).adopt(run.session(origin), block, reason=reason))
+    found = run.session(session)
+    return _switched(run, found, found.adopt(run.session(origin), block, reason=reason))
 
 
 @group.command
 def retire(run: Invocation, session: SessionName, refs: Refs, reason: Reason = None) -> Output:
     """Take messages, with their tool exchanges, out of the conversation. The audit keeps them."""
-    return _changed("retired", run.session(session).retire(*refs, reason=reason))
+    found = run.session(session)
+    return _changed(run, found, "retired", found.retire(*refs, reason=reason))
 
 
 @group.command
 def pin(run: Invocation, session: SessionName, refs: Refs, reason: Reason = None) -> Output:
     """Keep messages out of every fold."""
-    return _changed("pinned", run.session(session).pin(*refs, reason=reason))
+    found = run.session(session)
+    return _changed(run, found, "pinned", found.pin(*refs, reason=reason))
 
 
 @group.command
 def unpin(run: Invocation, session: SessionName, refs: Refs, reason: Reason = None) -> Output:
     """Let pinned messages be folded again."""
-    return _changed("unpinned", run.session(session).unpin(*refs, reason=reason))
+    found = run.session(session)
+    return _changed(run, found, "unpinned", found.unpin(*refs, reason=reason))
 
 
 @group.command
@@ -178,8 +186,10 @@ def undo(
     reason: Reason = None,
 ) -> Output:
     """Compensate a sweep, fold, deactivation, retirement or pin with a new event."""
-    steps = run.session(session).undo(version, reason=reason)
-    return Output({"version": steps[-1].version, "events": steps}, story(steps), committed=True)
+    found = run.session(session)
+    steps = found.undo(version, reason=reason)
+    data = {"version": steps[-1].version, "events": steps}
+    return Output(data, story(steps), hint=reaching_the_agent(run, found), committed=True)
 
 
 def _request(file: str) -> object:
@@ -198,10 +208,12 @@ def _turn(view: View) -> Output:
     )
 
 
-def _switched(block: BlockInfo) -> Output:
-    return Output(block, [f"{block.id} is {views.state(block).text}."], committed=True)
+def _switched(run: Invocation, session: Session, block: BlockInfo) -> Output:
+    line = f"{block.id} is {views.state(block).text}."
+    return Output(block, [line], hint=reaching_the_agent(run, session), committed=True)
 
 
-def _changed(verb: str, refs: list[str]) -> Output:
+def _changed(run: Invocation, session: Session, verb: str, refs: list[str]) -> Output:
     line = f"{verb.capitalize()} {listed(refs)}." if refs else f"Nothing changed: already {verb}."
-    return Output({verb: refs}, [line], committed=True)
+    hint = reaching_the_agent(run, session) if refs else None
+    return Output({verb: refs}, [line], hint=hint, committed=True)

@@ -33,9 +33,13 @@ def dropped(
     losses = found.dropped(block)
     hint = None
     if losses:
-        hint = (
-            f"{run.suggest('show', found.id, losses[-1].block)} has the summary and the originals."
-        )
+        last = losses[-1].block
+        hint = f"{run.suggest('show', found.id, last)} has the summary and the originals."
+        if found.is_resumable:
+            undo = run.suggest("resume", found.id, "--before", last)
+            hint += (
+                f" {undo} gives them back to the agent, or with --keep-prompts just the prompts."
+            )
     return Output(losses, findings.dropped(losses), hint=hint)
 
 

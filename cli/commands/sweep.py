@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from foldbook.cli.app import Group
+from foldbook.cli.commands.resume import reaching_the_agent
 from foldbook.cli.invocation import Invocation
 from foldbook.cli.options import AnySession, Fix, Reason, SessionName
 from foldbook.cli.output.formatting import plural, problems, table
@@ -56,6 +57,9 @@ def sweep(
     hint = None
     if fix and selected:
         hint = f"{run.suggest('unsweep', selected[0].session)} takes a sweep back."
+        swept = map(run.session, dict.fromkeys(finding.session for finding in selected))
+        if way := next(filter(None, (reaching_the_agent(run, each) for each in swept)), None):
+            hint = f"{way} {hint}"
     elif left := next((finding for finding in report.findings if not finding.selected), None):
         look = run.suggest("show", left.session, left.block)
         hint = f"only foreign blocks are swept unless named with --block. {look} helps to judge."
@@ -79,7 +83,8 @@ def unsweep(
     line = (
         f"Restored {', '.join(restored)}." if restored else "Nothing to restore: nothing is swept."
     )
-    return Output({"restored": restored}, [line], committed=True)
+    hint = reaching_the_agent(run, run.session(session)) if restored else None
+    return Output({"restored": restored}, [line], hint=hint, committed=True)
 
 
 @group.command

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 _LATEST = 253_370_764_800_000  # the year 9999, in milliseconds
 _NUMBERS = (int, float)
 
+# The field in which a file that `resume` wrote names the session that it was made from.
+ORIGIN_FIELD = "foldbookResumedFrom"
+
 
 class SourceFile(Protocol):
     """A file that may be a host's. It is only ever read."""

@@ -21,6 +21,7 @@ class Description(TypedDict, total=False):
     parent: str | None
     is_branch: bool  # a person forked it from `parent`, so it is no sub-agent's
     project: str | None  # the working folder
+    provider: str | None
     complete: bool
     lacks_its_start: bool  # that is in a file which may yet turn up, so the requests wait for it
     source_saved: int | None  # for a source that is rewritten rather than appended to

@@ -145,6 +145,7 @@ def test_every_command_prints_one_json_document(run):
         )
 
     covered = {line.split()[0] for line in JSON_FIELDS} | {"serve", "mcp"}  # see tests/servers
+    covered.add("resume")  # see test_resume.py
     assert covered == {command.name for command in COMMANDS}
 
 

@@ -40,7 +40,7 @@ _DEACTIVATED: dict[InactiveCause, str] = {
     "source": ": it is inactive in its source",
     "left-behind": ": the fork leaves it behind",
 }
-_BOOKKEEPING = ("system_fingerprint", "thinking_was_checked", "is_branch")
+_BOOKKEEPING = ("system_fingerprint", "thinking_was_checked", "is_branch", "provider")
 
 
 def sentence(

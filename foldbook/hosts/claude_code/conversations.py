@@ -8,7 +8,7 @@ from functools import partial
 from foldbook.formats.dialects.base import Json
 from foldbook.hosts.claude_code.parser import Parser
 from foldbook.hosts.claude_code.recognition import is_linked
-from foldbook.hosts.host import SourceFile, Transcript, identifier
+from foldbook.hosts.host import ORIGIN_FIELD, SourceFile, Transcript, identifier
 from foldbook.hosts.past import start_again
 from foldbook.hosts.story import Story
 
@@ -30,7 +30,8 @@ def transcripts(file: SourceFile) -> Iterator[Transcript]:
         return
     session_id = _session_id(file, owner)
     inline: dict[str, list[tuple[int, Json]]] = defaultdict(list)
-    yield Transcript(session_id, partial(_tell_main_chain, file, inline))
+    origin = identifier(first.get(ORIGIN_FIELD))
+    yield Transcript(session_id, partial(_tell_main_chain, file, inline, origin))
     for agent, records in inline.items():
         yield Transcript(
             _agent_id(agent, session_id), partial(_tell_aside, file, records, session_id)
@@ -38,8 +39,10 @@ def transcripts(file: SourceFile) -> Iterator[Transcript]:
 
 
 def _tell_main_chain(
-    file: SourceFile, inline: dict[str, list[tuple[int, Json]]], story: Story
+    file: SourceFile, inline: dict[str, list[tuple[int, Json]]], origin: str | None, story: Story
 ) -> None:
+    if origin:
+        story.describe(parent=origin, is_branch=True)
     _tell(file, _main_chain(file.records(story.past.line), inline), None, story)
     if inline:  # only a pass over the whole file finds all of their records
         story.unmark()

@@ -3,9 +3,10 @@
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import AliasPath, Field
+from pydantic import AliasChoices, AliasPath, Field
 
 from foldbook.domain.values import Usage
+from foldbook.hosts.host import ORIGIN_FIELD
 from foldbook.hosts.operations import Json
 from foldbook.hosts.records import Identifier, Lenient, Moment, Record
 
@@ -27,11 +28,14 @@ class Header(Record):
     id: Identifier = None
     timestamp: Moment = None
     cwd: Identifier = None
+    model_provider: Identifier = None
     instructions: Lenient[str] = _inside("base_instructions", "text")
     history_base: Lenient[HistoryBase] = None
     spawned_by: Identifier = _inside("source", "subagent", "thread_spawn", "parent_thread_id")
     parent_thread_id: Identifier = None
-    forked_from_id: Identifier = None
+    forked_from_id: Identifier = Field(
+        None, validation_alias=AliasChoices(ORIGIN_FIELD, "forked_from_id")
+    )
     agent_path: Identifier = None  # a sub-agent's name, such as /root/tester
 
     @property

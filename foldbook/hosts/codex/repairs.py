@@ -5,7 +5,7 @@ from foldbook.hosts.operations import Handle, Json
 from foldbook.hosts.story import Story
 
 _BYTES_PER_TOKEN = 4
-_ABORTED: dict[str | None, Json] = {
+ABORTED: dict[str | None, Json] = {
     "function_call": {"type": "function_call_output", "output": "aborted"},
     "local_shell_call": {"type": "function_call_output", "output": "aborted"},
     "custom_tool_call": {"type": "custom_tool_call_output", "output": "aborted"},
@@ -27,9 +27,9 @@ class Repairs:
 
     def notice(self, handle: Handle, item: Item, body: Json, token_limit: int | None) -> None:
         """Takes each item as it joins the history."""
-        if item.type in _ABORTED:
+        if item.type in ABORTED:
             if item.call_id and item.execution != "server":
-                answer = _ABORTED[item.type] | {"call_id": item.call_id}
+                answer = ABORTED[item.type] | {"call_id": item.call_id}
                 self._waiting[item.call_id] = (handle, [body, answer])
         elif item.type and item.type.endswith("_output"):
             self._waiting.pop(item.call_id or "", None)
@@ -50,7 +50,7 @@ class Repairs:
 
 def may_be_repaired(body: Json) -> bool:
     kind = str(body.get("type"))
-    return kind in _ABORTED or kind.endswith("_output")
+    return kind in ABORTED or kind.endswith("_output")
 
 
 def truncated(output: object, limit: int) -> object:

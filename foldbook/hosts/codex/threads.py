@@ -58,6 +58,7 @@ def _tell(file: SourceFile, header: Header, thread_id: str, story: Story) -> Non
         is_branch=bool(header.forked_from_id)
         and not (header.spawned_by or header.parent_thread_id),
         project=header.cwd,
+        provider=header.model_provider,
         complete=is_complete,
         lacks_its_start=not is_complete,
         source_saved=begun(stretches),

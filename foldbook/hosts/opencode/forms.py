@@ -6,11 +6,11 @@ from foldbook.formats.dialects.base import Json, object_at, text_of
 from foldbook.hosts.opencode.records import Message
 
 # Ledgers already hold these two, so opencode's own words for them appear in requests only.
-_STORED_QUESTION = "[a request for a summary]"
-_STORED_CLEARED = "[tool result cleared]"
+STORED_QUESTION = "[a request for a summary]"
+STORED_CLEARED = "[tool result cleared]"
 
-_QUESTION = "What did we do so far?"
-_CLEARED = "[Old tool result content cleared]"
+QUESTION = "What did we do so far?"
+CLEARED = "[Old tool result content cleared]"
 _INTERRUPTED = "[Tool execution was interrupted]"
 _RUN_BY_USER = "The following tool was executed by the user"
 
@@ -41,9 +41,9 @@ def stored(
 ) -> Json:
     """`pruned` has the positions of the parts whose output has been cleared."""
     if message.part_of_type("compaction"):
-        return {"role": "user", "parts": [_text(_STORED_QUESTION)]}
+        return {"role": "user", "parts": [_text(STORED_QUESTION)]}
     parts = [
-        _essentials(part, _STORED_CLEARED if position in pruned else None, full_output(part))
+        _essentials(part, STORED_CLEARED if position in pruned else None, full_output(part))
         for position, part in enumerate(message.parts)
         if is_content(part)
     ]
@@ -77,7 +77,7 @@ def sent(message: Message, pruned: Collection[int], *, to_same_model: bool) -> J
     for position, part in enumerate(message.parts):
         match part.get("type"):
             case "compaction":
-                parts.append(_text(_QUESTION))
+                parts.append(_text(QUESTION))
             case "subtask":
                 parts.append(_text(_RUN_BY_USER))
             case _ if not is_content(part):
@@ -95,7 +95,7 @@ def sent(message: Message, pruned: Collection[int], *, to_same_model: bool) -> J
 
 def _answered(call: Json, *, is_pruned: bool) -> Json:
     """A provider wants a result for every call, even for one that never finished."""
-    part = _essentials(call, _CLEARED if is_pruned else None)
+    part = _essentials(call, CLEARED if is_pruned else None)
     state, metadata = object_at(part, "state"), object_at(call, "state", "metadata")
     was_stopped = state.get("status") == "error" and metadata.get("interrupted") is True
     if state.get("status") in ("pending", "running"):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from foldbook.formats.dialects.base import object_at
-from foldbook.hosts.host import SourceFile, identifier, moment
+from foldbook.hosts.host import ORIGIN_FIELD, SourceFile, identifier, moment
 from foldbook.hosts.opencode import forms
 from foldbook.hosts.opencode.records import History, Message, Removal, Revert
 from foldbook.hosts.opencode.saved_output import SavedOutput
@@ -28,6 +28,7 @@ def tell(history: History, file: SourceFile, story: Story) -> None:
         project=info.directory or None,
         source_saved=info.updated,
     )
+    _describe_origin_and_provider(history, story)
     story.at(info.created)
     parser = Parser(story, file, history.output_folder)
     for record in history.records:
@@ -36,6 +37,15 @@ def tell(history: History, file: SourceFile, story: Story) -> None:
     story.at(info.updated)
     if info.revert:
         parser.set_aside(info.revert)
+
+
+def _describe_origin_and_provider(history: History, story: Story) -> None:
+    messages = [record for record in history.records if isinstance(record, Message)]
+    replies = (m.info for m in reversed(messages) if m.is_from_a_model and not m.info.is_summary)
+    story.describe(provider=next((reply.provider for reply in replies), None))
+    notes = (object_at(part, "metadata") for message in messages for part in message.parts)
+    if origin := next((identifier(n[ORIGIN_FIELD]) for n in notes if ORIGIN_FIELD in n), None):
+        story.describe(parent=origin, is_branch=True)
 
 
 class _Compaction(NamedTuple):

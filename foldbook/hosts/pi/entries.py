@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from foldbook.domain.values import Usage
+from foldbook.hosts.host import ORIGIN_FIELD
 from foldbook.hosts.records import Identifier, Lenient, Moment, Record
 
 _Tokens = Lenient[Annotated[int, Field(ge=0, lt=2**40)]]
@@ -15,6 +16,7 @@ class Header(Record):
     cwd: Identifier = None
     parent_file: Identifier = Field(None, alias="parentSession")
     branched_from: Identifier = Field(None, alias="branchedFrom")  # its name in version 1
+    resumed_from: Identifier = Field(None, alias=ORIGIN_FIELD)
 
 
 class Entry(Record):

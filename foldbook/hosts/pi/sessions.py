@@ -21,7 +21,7 @@ def transcripts(file: SourceFile) -> Iterator[Transcript]:
     header = Header.model_validate(first)
 
     def tell(story: Story) -> None:
-        parent = _parent_of(header)
+        parent = header.resumed_from or _parent_of(header)
         story.describe(project=header.cwd, parent=parent, is_branch=bool(parent))
         parser = Parser(story, file)
         for line, record in file.records(story.past.line):
