@@ -128,6 +128,14 @@ class AsyncSession:
     async def dialect(self) -> str | None:
         return await in_a_thread(lambda: self.blocking.dialect)
 
+    @property
+    async def source(self) -> str | None:
+        return await in_a_thread(lambda: self.blocking.source)
+
+    @property
+    async def is_resumable(self) -> bool:
+        return await in_a_thread(lambda: self.blocking.is_resumable)
+
     async def fold_to(
         self, tokens: int, summarize: Summarize, *, spare: int = 6, labels: bool = False
     ) -> View:
@@ -151,6 +159,7 @@ class AsyncSession:
         return await in_a_thread(partial(self.blocking.adopt, source, block, reason=reason))
 
     fork = _awaited_session(Session.fork)
+    resume = _awaited(Session.resume)
     sync = _awaited(Session.sync)
     append = _awaited(Session.append)
     view = _awaited(Session.view)

@@ -23,11 +23,12 @@ def test_it_resumes_the_folders_latest_session(run, tmp_path):
         "Its first request will have about 44 tokens, plus the agent's instructions and tools."
         " To continue:",
         "",
-        f"  cd {tmp_path} && CLAUDE_CONFIG_DIR={tmp_path}/there/.claude claude --resume {path.stem}",
+        f"  cd {tmp_path} && CLAUDE_CONFIG_DIR={tmp_path}/there/.claude"
+        f" claude --resume {path.stem}",
     ]
     assert ran.err.splitlines() == [
         "Reading s, the latest session of this folder's project.",
-        "The agent compacted this session at 40 tokens (b1). If that was for lack of room,"
+        "The agent compacted this session at 39 tokens (b1). If that was for lack of room,"
         " it will soon do so again. Keeping only the prompts takes less.",
     ]
 

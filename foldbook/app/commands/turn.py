@@ -3,8 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from foldbook.app.arguments import checked_name
-from foldbook.app.arguments import check_count
+from foldbook.app.arguments import check_count, checked_name
 from foldbook.app.commands import stored_sync
 from foldbook.app.commands.foreign_summaries import adopt_copies, hide_summary_copies
 from foldbook.app.commands.sync_cache import NewHistory, SyncCache, message_list, read_message
