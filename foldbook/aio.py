@@ -95,6 +95,7 @@ class AsyncLedger:
     resolve = _awaited(Ledger.resolve)
     sessions = _awaited(Ledger.sessions)
     recall = _awaited(Ledger.recall)
+    hook = _awaited(Ledger.hook)
     projects = _awaited(Ledger.projects)
     record = _awaited(Ledger.record)
     search = _awaited(Ledger.search)

@@ -29,10 +29,7 @@ class Server:
 
             from foldbook.servers.web.app import application
         except ImportError as error:
-            raise Refused(
-                "serving needs Foldbook installed with its `serve` extra: "
-                "pip install 'foldbook[serve]'."
-            ) from error
+            raise Refused("serving needs Foldbook installed with its `serve` extra.") from error
         self._listener = _listen(port)
         self.port: int = self._listener.getsockname()[1]
         token = secrets.token_urlsafe(24)

@@ -14,9 +14,7 @@ try:
     from mcp.server.mcpserver.exceptions import ToolError
     from mcp.types import ToolAnnotations
 except ImportError as error:
-    raise Refused(
-        "the MCP server needs Foldbook installed with its `mcp` extra: pip install 'foldbook[mcp]'."
-    ) from error
+    raise Refused("the MCP server needs Foldbook installed with its `mcp` extra.") from error
 
 _SECONDS_TO_CATCH_UP = 2
 _BEHIND = "Some transcripts are not imported yet, so this may be incomplete or out of date."

@@ -16,7 +16,7 @@ def test_setup_shows_each_change(run, home, tmp_path, monkeypatch):
 
     added = '{"command": "/bin/foldbook", "args": ["mcp"], "exposure": "direct"}'
     notes = (
-        "The server needs an extra: run `pip install 'foldbook[mcp]'`.\n"
+        "The server needs Foldbook installed with its `mcp` extra.\n"
         "Restart pi. It gets the server alone: the hook is for Claude Code and Codex."
     )
     assert re.sub(r"-[0-9-]+\.bak", "-TIME.bak", printed).replace(str(home), "~").splitlines() == [

@@ -149,7 +149,7 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, mcp.__name__)
     monkeypatch.setitem(sys.modules, "mcp.server.mcpserver", None)
 
-    with pytest.raises(Refused, match=r"pip install 'foldbook\[mcp\]'"):
+    with pytest.raises(Refused, match="its `mcp` extra"):
         __import__(mcp.__name__)
 
 

@@ -68,7 +68,9 @@ def _for_url(url: str) -> Command:
     try:
         from foldbook.store.postgres.url import Url
     except ImportError:
-        raise InvalidInput("PostgreSQL needs an extra: pip install 'foldbook[postgres]'.") from None
+        raise InvalidInput(
+            "PostgreSQL needs Foldbook installed with its `postgres` extra."
+        ) from None
     parsed = Url(url)
     if parsed.may_show_password:
         raise InvalidInput("the PostgreSQL URL has an @ after a /. Percent-encode its password.")

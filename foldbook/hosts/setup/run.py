@@ -12,7 +12,7 @@ from foldbook.hosts.setup.agents import AGENTS, Folders
 
 PathLike = str | os.PathLike[str]
 
-_NEEDS_EXTRA = "The server needs an extra: run `pip install 'foldbook[mcp]'`."
+_NEEDS_EXTRA = "The server needs Foldbook installed with its `mcp` extra."
 _NEEDS_PASSWORD = (
     "The ledger's password is not written to the settings. Put it in ~/.pgpass, or set "
     "PGPASSWORD where you start the agent."
