@@ -30,6 +30,7 @@ class Say(NamedTuple):
     before: Handle | None
     is_prompt: bool
     injected: bool | tuple[int, ...]
+    rank: tuple[float, ...] | None  # for one that was not said last: sorts as the conversation does
 
 
 class Rewrite(NamedTuple):

@@ -87,7 +87,8 @@ class Story:
             self._by_key[key] = handle
         self._live.add(handle)
         parts = injected if isinstance(injected, bool) else tuple(injected)
-        self._said = self._receive(ops.Say(handle, message, key, before, is_prompt, parts))
+        rank = self._inserted.get(handle)
+        self._said = self._receive(ops.Say(handle, message, key, before, is_prompt, parts, rank))
         return handle
 
     def fingerprint(self, last_said: Json) -> str:

@@ -12,9 +12,9 @@ New messages at the end wait in a *burst*, which is written before anything else
 never part of one.
 """
 
-from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cached_property
+from math import inf
 from typing import NamedTuple, assert_never
 
 from foldbook.domain import imports
@@ -99,6 +99,7 @@ class Writer:
         self._compaction = block_named(work.session, position.compaction)
         self._compactions: dict[CompactionHandle | None, Block] = {}
         self._place_of: dict[Handle, Place] = {}
+        self._ranks: dict[Handle, tuple[float, ...]] = {}  # of those not said last
         self._strays: dict[Handle, _Stray] = {}
         self._absent: set[Handle] = set()  # strays that have been dropped or compacted
         self._cause = self._last_cause = position.cause
@@ -259,6 +260,8 @@ class Writer:
         if parsed is None:
             self._names.note(_UNREADABLE)
             return None
+        if say.rank:
+            self._ranks[say.handle] = say.rank
         if say.is_prompt and not self._first_prompt:
             self._first_prompt = say.handle, parsed.body.digest
         before = self._place_of.get(say.before, NO_PLACE) if say.before else NO_PLACE
@@ -524,10 +527,20 @@ class Writer:
             move(self._work, self._runs_of(recorded), (), "rewound")
 
     def _record_strays(self, handles: list[Handle]) -> None:
-        work, now, known = self._work, self._work.at, sorted(self._place_of)
-        for handle in handles:
+        work, now = self._work, self._work.at
+        for handle, before in self._places_for(handles):
             self.can_be_taken_up = False  # every position so far lacks it
             parsed, key, work.at, _ = self._strays.pop(handle)
-            later = (self._place_of[other] for other in known[bisect_right(known, handle) :])
-            self._record(handle, parsed, key, before=next(later, NO_PLACE))
+            self._record(handle, parsed, key, before)
         work.at = now
+
+    def _places_for(self, strays: list[Handle]) -> list[tuple[Handle, Place]]:
+        """Each, in order, with the first of the places that the story has after it."""
+        order, first, found = self._work.session.order, NO_PLACE, []
+        handles = sorted([*strays, *self._place_of], key=lambda h: self._ranks.get(h, (h, inf)))
+        for handle in reversed(handles):
+            if not (place := self._place_of.get(handle)):
+                found.append((handle, first))
+            elif not first or order.rank(place) < order.rank(first):
+                first = place
+        return found[::-1]

@@ -267,3 +267,12 @@ def test_a_message_can_grow_within_its_burst(ledger, tell):
     tell(*(step("say", assistant(words), "a", second=1) for words in ("he", "hello")))
 
     assert [(e.ref, e.text) for e in ledger.session("s").view().entries] == [("m00001", "hello")]
+
+
+def test_an_edited_message_stays_behind_one_that_was_put_in_earlier(ledger, tell):
+    for words in ("old", "new"):
+        steps = [step("say", user("ask")), step("say", assistant(words))]
+        steps += [step("say", user("ahead"), before=1), step("say", user("on"))]
+        tell(*steps)
+
+    assert [e.text for e in ledger.find("s").view().entries] == ["ahead", "ask", "new", "on"]
