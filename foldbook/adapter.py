@@ -8,7 +8,7 @@ import asyncio
 import inspect
 import json
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -87,6 +87,24 @@ class Call:
         self.session.record_request(self.view, usage=usage, model=model, tools=self.tools or None)
 
 
+class _Turn(NamedTuple):
+    """What a framework is about to send."""
+
+    session_id: str
+    history: Sequence[Any]
+    system: Any
+    tools: Any
+    summary_at: int | None
+    settings: Mapping[str, Any]
+
+    def sync(self, session: Session) -> View:
+        """Also after folding, since a run on another branch may have synced in the meantime."""
+        # The framework has said which conversation this is, so even a wholly new history is its.
+        return session.sync(
+            self.history, replace=True, system=self.system, summary_at=self.summary_at
+        )
+
+
 class Recorder:
     """`budget` is in tokens, instructions and tools included. With none, it only records."""
 
@@ -115,34 +133,44 @@ class Recorder:
         *,
         system: Any = None,
         tools: Any = None,
+        summary_at: int | None = None,
+        settings: Mapping[str, Any] | None = None,
         summarize: Summarize | None = None,
     ) -> Call:
-        """`summarize` is for a framework whose model has another method for blocking calls."""
-        call = self._record(session_id, history, system, tools, self.ledger.blocking)
+        """`summary_at` is for `Session.sync`, and `settings` are for `Ledger.session`.
+
+        `summarize` is for a framework whose model has another method for blocking calls.
+        """
+        turn = _Turn(session_id, history, system, tools, summary_at, settings or {})
+        call = self._record(turn, self.ledger.blocking)
         if call.room is not None and call.is_over_budget and self._summarize:
             summary_of = partial(_wait_for, summarize or self._summarize)
             with _despite_the_summarizer(session_id):
                 call.session.fold_to(call.room, summary_of)
-            call.view = call.session.view()
+            call.view = turn.sync(call.session)
         return call
 
     async def abegin(
-        self, session_id: str, history: Sequence[Any], *, system: Any = None, tools: Any = None
+        self,
+        session_id: str,
+        history: Sequence[Any],
+        *,
+        system: Any = None,
+        tools: Any = None,
+        summary_at: int | None = None,
+        settings: Mapping[str, Any] | None = None,
     ) -> Call:
-        call = await self.ledger.run(partial(self._record, session_id, history, system, tools))
+        turn = _Turn(session_id, history, system, tools, summary_at, settings or {})
+        call = await self.ledger.run(partial(self._record, turn))
         if call.room is not None and call.is_over_budget and self._summarize:
-            session = AsyncSession(call.session)
             with _despite_the_summarizer(session_id):
-                await session.fold_to(call.room, self._summarize)
-            call.view = await session.view()
+                await AsyncSession(call.session).fold_to(call.room, self._summarize)
+            call.view = await self.ledger.run(lambda _: turn.sync(call.session))
         return call
 
-    def _record(
-        self, session_id: str, history: Sequence[Any], system: Any, tools: Any, ledger: Ledger
-    ) -> Call:
-        session = ledger.session(session_id, dialect=self._dialect)
-        # The framework has said which conversation this is, so even a wholly new history is its.
-        view = session.sync(history, replace=True, system=system)
+    def _record(self, turn: _Turn, ledger: Ledger) -> Call:
+        session = ledger.session(turn.session_id, dialect=self._dialect, **turn.settings)
+        view, system, tools = turn.sync(session), turn.system, turn.tools
         if self._budget is None:
             return Call(session, view, tools, None)
         # The provider's last count has the instructions and the tools in it, if there is a count.
