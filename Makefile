@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Python compiles what is used, once. Installing would compile far more, and each test's process again.
+unexport PYTHONDONTWRITEBYTECODE
 
 LOWEST := .venv/lowest
 # Prints the runtime and PostgreSQL requirements, with each >= turned into ==.
@@ -21,9 +23,9 @@ test-lowest: install
 	$(BIN)/python -m venv --clear --without-pip $(LOWEST)
 	$(BIN)/python -c '$(PIN_LOWEST)' > $(LOWEST)/requirements.txt
 	$(BIN)/pip --python $(LOWEST)/bin/python install --quiet --no-compile \
-		--requirement $(LOWEST)/requirements.txt . hypothesis pytest pytest-xdist
+		--requirement $(LOWEST)/requirements.txt . hypothesis pytest
 	@rm -rf build/lib build/bdist.* # or deleted files would get into the next build
-	$(LOWEST)/bin/pytest --numprocesses=auto $(QUICK_TESTS)
+	$(LOWEST)/bin/pytest --quiet -p no:cacheprovider $(QUICK_TESTS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -51,5 +53,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/extra-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[$*]'
 	@touch $@

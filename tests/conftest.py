@@ -46,7 +46,7 @@ def home(tmp_path_factory, monkeypatch):
 def postgres():
     if not binaries():
         missing("PostgreSQL")
-    with Server.started() as server:
+    with Server.started(is_durable=False) as server:
         yield server
 
 

@@ -22,7 +22,8 @@ def binaries():
 
 
 class Server:
-    def __init__(self, folder):
+    def __init__(self, folder, is_durable):
+        self._is_durable = is_durable  # against a loss of power, which no test has
         self.folder = folder  # which has its socket too
         self._numbers = count()
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
@@ -31,9 +32,9 @@ class Server:
 
     @classmethod
     @contextmanager
-    def started(cls):
+    def started(cls, *, is_durable=True):
         with tempfile.TemporaryDirectory(prefix="foldbook-pg-") as folder:
-            server = cls(Path(folder))
+            server = cls(Path(folder), is_durable)
             server._create()
             server.control("start")
             try:
@@ -66,6 +67,7 @@ class Server:
 
     def control(self, action):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -k {self.folder}"
+        options += "" if self._is_durable else " -c fsync=off"
         self._run(
             "pg_ctl", action, "-D", "data", "-w", "-m", "immediate", "-l", "log", "-o", options
         )
