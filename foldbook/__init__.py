@@ -15,6 +15,7 @@ from foldbook.app.queries.audit.results import (
     Row,
     Sighting,
     Timeline,
+    Trimmed,
 )
 from foldbook.app.queries.folders import UnknownProject
 from foldbook.app.queries.resumption import Resumed
@@ -143,6 +144,7 @@ __all__ = [
     "SweepFinding",
     "SweepReport",
     "Timeline",
+    "Trimmed",
     "UnknownBlock",
     "UnknownProject",
     "UnknownSession",

@@ -29,6 +29,7 @@ _VIEW_FIELDS = (
 )  # fmt: skip
 
 _SHORTEST_NUMERIC_PREFIX = 6
+_PROJECTS_SUGGESTED = 3
 
 
 @group.command
@@ -62,7 +63,21 @@ def sessions(
     nothing = "No session matches." if is_filtered else "The ledger has no sessions."
     lines = views.sessions(infos) if infos else [nothing]
     warnings = [f"Warning: {info.unreadable}" for info in infos if info.unreadable]
-    return Output(infos, lines, warnings, rows=True)
+    hint = None if infos else _values_that_exist(run, project, source)
+    return Output(infos, lines, warnings, hint=hint, rows=True)
+
+
+def _values_that_exist(run: Invocation, project: str | None, source: str | None) -> str | None:
+    ledger = run.ledger()
+    if source and not ledger.sessions(source=source, limit=1):
+        sources = sorted({info.source for info in ledger.sessions() if info.source})
+        return f"the ledger's sources are {', '.join(sources)}." if sources else None
+    if project and not ledger.sessions(project=project, limit=1):
+        paths = [info.path for info in ledger.projects()]
+        alike = [path for path in paths if project.casefold() in path.replace("\\", "/").casefold()]
+        if shown := (alike or paths)[:_PROJECTS_SUGGESTED]:
+            return f"--project takes a folder, such as {' or '.join(shown)}."
+    return None
 
 
 @group.command

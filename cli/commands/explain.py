@@ -31,16 +31,20 @@ def dropped(
         session, block = None, session
     found = run.session(session)
     losses = found.dropped(block)
-    hint = None
+    trimmed = found.audit().trimmed() if block is None and not run.as_json else None
+    hints = []
     if losses:
         last = losses[-1].block
-        hint = f"{run.suggest('show', found.id, last)} has the summary and the originals."
+        hints.append(f"{run.suggest('show', found.id, last)} has the summary and the originals.")
         if found.is_resumable:
             undo = run.suggest("resume", found.id, "--before", last)
-            hint += (
-                f" {undo} gives them back to the agent, or with --keep-prompts just the prompts."
+            hints.append(
+                f"{undo} gives them back to the agent, or with --keep-prompts just the prompts."
             )
-    return Output(losses, findings.dropped(losses), hint=hint)
+    if trimmed and (trimmed.cut or trimmed.cleared):
+        command = run.suggest("replay", found.id, "--kind", "retire,replace")
+        hints.append(f"{command} lists what was cut or cleared.")
+    return Output(losses, findings.dropped(losses, trimmed), hint=" ".join(hints) or None)
 
 
 @group.command

@@ -3,13 +3,14 @@
 import posixpath
 from collections.abc import Collection, Iterator, Sequence
 
-from foldbook import Context, Dropped, DroppedPrompt
+from foldbook import Context, Dropped, DroppedPrompt, Trimmed
 from foldbook.cli.output.formatting import clipped, indented, local_time, plural, table
 from foldbook.cli.output.terminal import Line, Span, Styled
 
 _ROWS_SHOWN = 8
 _BAR_WIDTH = 20
 _PARTLY = 0.25  # of a prompt's words
+_OCCASIONS = {"rejection": " (you refused a call)", "answer": " (you answered a question)"}
 _KINDS = {
     "system": "system prompt",
     "tools": "tool definitions",
@@ -23,31 +24,55 @@ _KINDS = {
 }
 
 
-def dropped(losses: Sequence[Dropped]) -> Iterator[Line]:
+def dropped(losses: Sequence[Dropped], trimmed: Trimmed | None) -> Iterator[Line]:
+    """`trimmed` is None if one compaction was asked for."""
+    otherwise = list(_trimmed(trimmed)) if trimmed else []
     if not losses:
-        yield "The session has had no compaction, so none has dropped anything."
+        yield "The session has had no compaction" + (
+            "." if otherwise else ", so none has dropped anything."
+        )
+    told = [loss for loss in losses if not loss.undone or trimmed is None]
     for index, loss in enumerate(losses):
         if index:
             yield ""
-        yield from _loss(loss)
-    if any(loss.has_summary and (loss.prompts or loss.no_longer_quoted) for loss in losses):
+        yield from _heading(loss)
+        if loss in told:
+            yield from _loss(loss)
+    if losses and otherwise:
+        yield ""
+    yield from otherwise
+    if any(loss.has_summary and (loss.prompts or loss.no_longer_quoted) for loss in told):
         yield ""
         yield Styled("dim", '"Quoted" compares words, not meaning: a summary may say it otherwise.')
 
 
-def _loss(loss: Dropped) -> Iterator[Line]:
+def _trimmed(trimmed: Trimmed) -> Iterator[Line]:
+    if trimmed.cut:
+        yield f"The agent has cut {plural(trimmed.cut, 'message')} from the start of its history."
+    if trimmed.cleared:
+        yield f"The agent has cleared the tool output in {plural(trimmed.cleared, 'message')}."
+
+
+def _heading(loss: Dropped) -> Iterator[Line]:
     about = "" if loss.counted else "~"
     tokens = f"from {about}{loss.tokens_before:,} to {about}{loss.tokens_after:,} tokens"
     heading = f" {local_time(loss.at)[:-3]}: {tokens}, {plural(loss.messages, 'message')} dropped"
     yield [Styled("magenta", loss.block), Styled("bold", heading)]
-    unquoted = sum(not prompt.quoted for prompt in loss.prompts)
-    count = f"It dropped {len(loss.prompts) or 'none'} of your prompts"
-    if not loss.prompts:
+    if loss.undone:
+        yield Styled("green", "It has since been undone, which gave them back.")
+
+
+def _loss(loss: Dropped) -> Iterator[Line]:
+    prompts = [prompt for prompt in loss.prompts if prompt.kind != "command"]
+    count = f"It dropped {len(prompts) or 'none'} of your prompts"
+    if not prompts:
         yield f"{count}."
     elif not loss.has_summary:
         yield f"{count}, and left no summary that can be read."
     else:
-        yield f"{count}. The summary quotes {len(loss.prompts) - unquoted or 'none'}."
+        yield f"{count}. The summary quotes {sum(prompt.quoted for prompt in prompts) or 'none'}."
+    if loss.prompts_kept:
+        yield f"The agent kept {plural(loss.prompts_kept, 'prompt')} beside the summary."
     yield from _prompts(loss.prompts, loss)
     if loss.no_longer_quoted:
         yield "An earlier summary quoted these, and this one does not."
@@ -62,13 +87,16 @@ def _loss(loss: Dropped) -> Iterator[Line]:
 
 
 def _prompts(prompts: Sequence[DroppedPrompt], loss: Dropped) -> Iterator[Line]:
-    for prompt in sorted(prompts, key=lambda prompt: prompt.quoted):
+    for prompt in sorted(prompts, key=lambda prompt: (prompt.kind == "command", prompt.quoted)):
         verdict = Styled("red", "not quoted" if loss.has_summary else "")
-        if prompt.quoted:
+        if prompt.kind == "command":
+            verdict = Styled("dim", "a command")
+        elif prompt.quoted:
             verdict = Styled("green", "quoted")
         elif prompt.overlap >= _PARTLY:
             verdict = Styled("yellow", f"partly quoted ({prompt.overlap:.0%})")
-        yield [Styled("cyan", f"  {prompt.ref} "), verdict]
+        occasion = Styled("dim", _OCCASIONS.get(prompt.kind, ""))
+        yield [Styled("cyan", f"  {prompt.ref} "), verdict, occasion]
         yield indented(indented(prompt.text))
 
 

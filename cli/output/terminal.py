@@ -132,7 +132,7 @@ def _as_json(data: object) -> str:
 
 
 def _entry_fields(entry: Entry) -> dict[str, object]:
-    names = ("ref", "role", "speaker", "tokens", "text", "tool_calls")
+    names = ("ref", "role", "speaker", "tokens", "text", "preview", "tool_calls")
     fields = {name: getattr(entry, name) for name in names}
     return fields | {"parts": list(map(vars, entry.parts))}
 

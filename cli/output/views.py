@@ -1,5 +1,6 @@
 """How views, diffs, blocks and explanations are laid out."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PureWindowsPath
@@ -31,6 +32,7 @@ from foldbook.cli.output.terminal import Line, Span, Styled, columns
 
 _WIDE_ENOUGH_FOR_ALL_COLUMNS = 160
 _SHORT_ID = 13
+_SAYS_LITTLE = re.compile(r"\d+|.|cwd|src|main|repo|tmp|work|workspace")
 _STATE_STYLES = {"active": "green", "inactive": "dim", "excluded": "red"}
 
 
@@ -63,8 +65,15 @@ def sessions(infos: Sequence[SessionInfo], *, whole_ids: bool = False) -> Iterat
 
 
 def _last_name(folder: str | None) -> str:
-    """A session may come from another system, so either slash counts."""
-    return clipped(PureWindowsPath(folder).name or folder, 24) if folder else "-"
+    return clipped(project_name(folder), 24) if folder else "-"
+
+
+def project_name(folder: str) -> str:
+    """Its last folder, or the last two if one says too little, as in `.worktrees/1`."""
+    path = PureWindowsPath(folder)  # a session may come from another system: either slash counts
+    if _SAYS_LITTLE.fullmatch(path.name) and path.parent.name:
+        return f"{path.parent.name}/{path.name}"
+    return path.name or folder
 
 
 def hits(found: Sequence[Hit], limit: int | None) -> Iterator[Line]:
@@ -73,7 +82,7 @@ def hits(found: Sequence[Hit], limit: int | None) -> Iterator[Line]:
             project = [Styled("dim", f"  {clipped(hit.project, 600)}")] if hit.project else []
             yield [Styled("bold", clipped(hit.session, 600)), *project]
         where = f"{hit.status}, in {hit.block}" if hit.block else hit.status
-        speaker = "prompt" if hit.ref == "system" else hit.role
+        speaker = "prompt" if hit.ref == "system" else hit.speaker
         yield [
             Styled("dim", f"  {local_time(hit.at)[:-3]}"),
             Styled("cyan", f"  {hit.ref}"),
@@ -237,7 +246,7 @@ def or_else(lines: Iterable[Line], instead: str) -> Iterator[Line]:
 
 
 def _row(entry: Entry) -> tuple[Span | int, ...]:
-    return Styled("cyan", entry.ref or "-"), entry.speaker, entry.tokens, clipped(entry.text, 72)
+    return Styled("cyan", entry.ref or "-"), entry.speaker, entry.tokens, clipped(entry.preview, 72)
 
 
 def _in_full(message: Entry | MessageInfo, suffix: str) -> Iterator[Line]:

@@ -10,10 +10,12 @@ from foldbook.domain.values import EVERY_PART, Block, Item, Message, speaker
 from foldbook.formats.body import Body
 from foldbook.formats.dialects import Dialect, Json
 from foldbook.formats.message import name
-from foldbook.formats.text import plain_text
+from foldbook.formats.text import as_typed, in_brief, opening, plain_text
 from foldbook.store.open_session import OpenSession
 
 Tools = Mapping[str, str]  # the tool of each call, by the call's id
+
+_PREVIEW_LENGTH = 160
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,16 @@ class Entry:
         return parts_of(self._message(), self._dialect, self._tools, injected)
 
     @property
+    def preview(self) -> str:
+        """Its first words. What the person typed goes ahead of results and the host's text."""
+        parts = self.parts
+        if self.role == "user" and (typed := typed_in(parts)):
+            return opening(typed, _PREVIEW_LENGTH)
+        if self.speaker == "tool":
+            return opening(" ".join(in_brief(part.text) for part in parts), _PREVIEW_LENGTH)
+        return opening(self.text, _PREVIEW_LENGTH)
+
+    @property
     def tool_calls(self) -> list[str]:
         if isinstance(self._item, Block) or not self._item.calls:
             return []
@@ -97,12 +109,18 @@ def parts_of(
             part.text,
             part.call_id or None,
             part.tool or tools.get(name(part.call_id)),
-            part.failed,
-            injected == EVERY_PART or position in injected,
+            part.failed or (part.kind == "result" and dialect.tells_of_failure(part.text)),
+            injected == EVERY_PART or position in injected or part.is_hosts,
         )
         for position, part in enumerate(dialect.parts(message))
         if part.kind != "opaque" and part.kind != "link"
     ]
+
+
+def typed_in(parts: Iterable[Part]) -> str:
+    """The text of a message on the person's side, without what the host put beside it."""
+    own = (part.text for part in parts if part.kind == "text" and not part.injected)
+    return "\n".join(map(as_typed, own)).strip()
 
 
 def tools_in(items: Iterable[Item]) -> Tools:

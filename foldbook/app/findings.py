@@ -12,15 +12,20 @@ ContentKind = Literal[
     "media", "other",
 ]  # fmt: skip
 
+# A "rejection" was typed while refusing a tool call. An "answer" is to a question tool, and may
+# have the agent's words in it. A "command" was for the host or the shell. An "image" has no words.
+PromptKind = Literal["prompt", "rejection", "answer", "command", "image"]
+
 
 @dataclass
 class DroppedPrompt:
-    """Something that the person typed. Both of the last fields compare words, not meaning."""
+    """Something that the person typed. `quoted` and `overlap` compare words, not meaning."""
 
     ref: str
     text: str
     quoted: bool  # the summary has all its words, in a row
     overlap: float  # the share of its words that the summary has in phrases, from 0 to 1
+    kind: PromptKind
 
 
 @dataclass
@@ -31,12 +36,14 @@ class Dropped:
     version: int
     at: datetime
     state: BlockState  # now
+    undone: bool  # it has since given its messages back
     tokens_before: int
     tokens_after: int
     counted: bool  # those rest on the provider's counts, and not on estimates alone
     messages: int  # how many left
     has_summary: bool  # one that can be read: a provider may encrypt it
     prompts: list[DroppedPrompt]
+    prompts_kept: int  # the host sent these again after the summary, so they are not in `prompts`
     no_longer_quoted: list[DroppedPrompt]  # an earlier summary quoted these, and this one does not
     files: list[str]  # read or edited in what left, and nowhere in what stayed
     edited_files: list[str]  # those of them that were edited

@@ -30,7 +30,7 @@ class SessionInfo:
     project: str | None  # the working folder
     model: str | None  # of its last request
     context_tokens: int | None  # None if no provider has counted, so that `tokens` is all there is
-    compactions: int  # folds included: as many as `dropped` lists
+    compactions: int  # folds included: those that `dropped` lists, less the undone
     metadata: dict[str, str | int | float | bool]
     complete: bool
     updated: datetime
@@ -152,7 +152,7 @@ class Step:
     change: int
     added: list[str]
     removed: list[str]
-    context_tokens: int = 0  # as `View` has it
+    context_tokens: int = 0  # as `View` has it, but just after a compaction the next count
     input_tokens: int | None = None  # of a request, as the provider counted them
 
 
@@ -184,7 +184,8 @@ class Hit:
     ref: str  # or "system", for a system prompt
     status: str  # a message's status, or a block's state
     block: str | None  # the block that hides it
-    role: str
+    role: str  # the same as `speaker`
+    speaker: str
     snippet: str
     spans: tuple[tuple[int, int], ...]  # what matched, as slices of the snippet
     at: datetime

@@ -31,7 +31,9 @@ def opening(text: str, length: int) -> str:
 
 
 def as_typed(prompt: str) -> str:
-    """Claude Code wraps a slash command in tags."""
+    """Claude Code wraps a slash command in tags, and so it does a `!command`."""
+    if prompt.startswith("<bash-input>"):
+        return "!" + prompt.removeprefix("<bash-input>").removesuffix("</bash-input>")
     if not prompt.startswith("<command-"):
         return prompt
     name, arguments = (
@@ -39,6 +41,14 @@ def as_typed(prompt: str) -> str:
         for tag in ("name", "args")
     )
     return f"{name} {arguments}".strip() if name else prompt
+
+
+def in_brief(data: str) -> str:
+    """`{"command": "make test"}` reads better as `make test`."""
+    with suppress(ValueError, RecursionError):
+        if data.startswith("{") and isinstance(fields := json.loads(data), dict):
+            return " · ".join(value for value in fields.values() if isinstance(value, str)) or data
+    return data
 
 
 def title_in(body: Body, dialect: Dialect) -> str:

@@ -7,10 +7,12 @@ from foldbook.projections.tables import Projection, Rows, Table
 COMPACTIONS = Table(
     "compactions", {"session": "TEXT", "block": "TEXT", "counts": "INTEGER"}, key_size=2
 )
-# For the sessions that follow it: a row for each block that `dropped` lists.
+# Why a block is inactive, if it has given its messages back. One that was superseded has not.
+UNDONE = ("manual", "edited")
+# For the sessions that follow it: a row for each block that `dropped` lists, unless it is undone.
 OF_SESSIONS = (
     "SELECT session FROM compactions JOIN block_states USING (session, block) "
-    "WHERE counts = 1 AND coalesce(cause, '') <> 'left-behind' AND session IN"
+    f"WHERE counts = 1 AND coalesce(cause, '') NOT IN {('left-behind', *UNDONE)} AND session IN"
 )
 
 

@@ -254,7 +254,7 @@ def test_the_first_screen_is_one_click_from_each_question_and_follows_events(
     expect(page.locator(".lost .prose")).to_have_text("Never touch the schema.")
     page.go_back()
     page.click(".fold + .size")
-    expect(page.locator(".share").first).to_contain_text("not in the transcript")
+    expect(page.locator(".share").first).to_contain_text("not accounted for")
 
     page.click("#tabs >> text=Conversation")
     session.append([user("Just in.")])
@@ -269,3 +269,28 @@ def test_it_follows_the_colour_scheme(session, visit):
         colours.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
 
     assert len(colours) == 2
+
+
+@both_sources
+def test_an_undone_fold_and_a_cut_history_are_told(session, visit):
+    history = chat(8)
+    session.sync(history)
+    session.sync(history[2:])
+    session.fold("m3", "m4", "Summary.")
+    session.undo()
+
+    page = visit(session, tab="forgot")
+
+    expect(page.locator("#panel .notice")).to_contain_text(["been undone", "cut 2 messages"])
+    expect(page.locator("#tabs .badge")).to_have_count(0)
+
+
+def test_control_characters_are_shown_and_hebrew_runs_from_the_right(ledger, visit):
+    session = ledger.session("odd", title="a\x1b[31m \u202eevil")
+    session.append([user("אל תמחק!"), user("ring\x07")])
+
+    page = visit(session, open="m00001")
+
+    expect(page.locator("#title")).to_have_text("a\\x1b[31m \\u202eevil")
+    expect(page.locator("#view .preview").last).to_have_text("ring\\x07")
+    expect(page.locator(".prose")).to_have_css("unicode-bidi", "plaintext")

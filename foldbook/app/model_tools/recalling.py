@@ -7,6 +7,7 @@ from foldbook.app.findings import Dropped
 from foldbook.app.model_tools import own_calls, quoting
 from foldbook.app.model_tools.quoting import Passage, Quotation, literal
 from foldbook.app.queries import describe, dropped, recall, search
+from foldbook.app.queries.prompts import EarlierPrompts
 from foldbook.app.results import BlockInfo, Hit, MessageInfo
 from foldbook.domain.errors import InvalidInput, Refused
 from foldbook.domain.refs import block_id_in, look_up
@@ -132,7 +133,8 @@ def what_was_dropped(opened: OpenSession, block: str | None, offset: int) -> lis
             raise InvalidInput(f"{block:.80} is no compaction of this conversation.")
     if not records:
         return [f"{session} has no compaction in its conversation."]
-    each = (dropped.describe(opened, record, allows) for record in reversed(records))
+    earlier = EarlierPrompts()
+    each = (dropped.describe(opened, record, allows, earlier) for record in reversed(records))
     passages = (passage for one in each for passage in _losses(one))
     return [
         f"{session}, newest first. `read` gives a whole message, or all that a block replaced.",
@@ -144,11 +146,13 @@ def _losses(one: Dropped) -> Iterator[Passage]:
     yield (
         f"Block {literal(one.block)} replaced {one.messages} messages at {one.at:%Y-%m-%d %H:%M %Z}"
         f" ({one.tokens_before} to {one.tokens_after} tokens)."
+        + (" It has since been undone." if one.undone else "")
     )
     for prompt in reversed(one.prompts):
         source = {
             "ref": prompt.ref,
             "speaker": "user",
+            "kind": None if prompt.kind == "prompt" else prompt.kind,
             "in_summary": "word for word" if prompt.quoted else None,
             "cut": "`read` has the rest" if len(prompt.text) > _LONGEST_PROMPT else None,
         }

@@ -10,12 +10,13 @@ from foldbook.app.arguments import When
 from foldbook.app.entries import Entry, Part
 from foldbook.app.findings import ContentKind, Context, LargeEntry
 from foldbook.app.queries import requests
+from foldbook.app.queries.aftermath import Aftermath
 from foldbook.app.queries.file_names import FileNames
 from foldbook.app.queries.versions import as_of
 from foldbook.app.view import View
 from foldbook.domain.values import SYSTEM_ROLES
 from foldbook.formats.dialects import base
-from foldbook.formats.text import opening
+from foldbook.formats.text import in_brief, opening
 from foldbook.formats.tokens import estimate_tokens
 from foldbook.store.open_session import OpenSession
 
@@ -40,7 +41,7 @@ def of_view(opened: OpenSession, at: When | None) -> Context:
     basis = sender or (nearby[-1] if last.n else None)
     system = content.body("system", basis.system).value() if basis and basis.system else view.system
     tools = content.body("tools", basis.tools).value() if basis and basis.tools else None
-    total = sender.usage.input_tokens if sender else None
+    total = sender.usage.input_tokens if sender else Aftermath(opened).count_at(past)
     if not total and last.unestimated_tokens is not None:
         total = view.context_tokens
     tally = _Tally(opened, view.entries, system, tools)
@@ -115,7 +116,7 @@ class _Tally:
             tokens=entry.tokens,
             tool=part.tool if part else None,
             file=next(iter(self._files_of(part)), None) if part else None,
-            text=opening(part.text if part else "", _OPENING_LENGTH),
+            text=opening(in_brief(part.text) if part else "", _OPENING_LENGTH),
         )
 
 

@@ -8,7 +8,10 @@ from foldbook.formats.file_use import FileUse
 
 
 class FileNames:
-    """A file is named as it was first spelled."""
+    """A file is named from the project's folder, or in full if it is outside that.
+
+    In a session with no project, it is named as it was first spelled.
+    """
 
     def __init__(self, project: str | None) -> None:
         self._project = project
@@ -32,10 +35,12 @@ class FileNames:
 
     def _name(self, use: FileUse) -> str:
         identity = use.identity(self._project)
+        if self._project:
+            folder = FileUse("", "", False).identity(self._project)
+            return identity.removeprefix(f"{folder.rstrip('/')}/")
         if identity not in self._names:
             is_clear = (
-                use.path not in self._taken
-                and use._replace(folder="").identity(self._project) == identity
+                use.path not in self._taken and use._replace(folder="").identity(None) == identity
             )
             self._names[identity] = use.path if is_clear else identity
             self._taken.add(self._names[identity])

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from foldbook.app.entries import Entry, entries_of
-from foldbook.app.queries.dropped import compactions, typed_text
+from foldbook.app.queries.dropped import compactions
+from foldbook.app.queries.prompts import Typed, typed_among
 from foldbook.domain.positions import runs
-from foldbook.domain.values import EVERY_PART, Message
 from foldbook.formats.scrubbing import MARK
 from foldbook.store.open_session import OpenSession
 
@@ -27,8 +26,10 @@ def lost_prompts(opened: OpenSession, *, is_compacting: bool) -> list[Prompt]:
     `is_compacting` is for a compaction that is not recorded yet, which may take any prompt.
     """
     session = opened.session
-    typed = list(filter(_may_be_typed, session.messages_at(opened.ref_map.in_use)))
-    standings = opened.ref_map.standings(typed)
+    typed = list(
+        filter(_is_request, typed_among(opened, session.messages_at(opened.ref_map.in_use)))
+    )
+    standings = opened.ref_map.standings([one.message for one in typed])
     hidden = [
         record.block.covers
         for record in compactions(opened)
@@ -37,21 +38,15 @@ def lost_prompts(opened: OpenSession, *, is_compacting: bool) -> list[Prompt]:
     present = [m for m, s in zip(typed, standings, strict=True) if s.status in ("live", "folded")]
     lost: dict[str, Prompt] = {}
     kept = set()
-    for message, entry in zip(present, entries_of(opened, present), strict=True):
-        text = _request_in(entry)
+    for message, ref, _, text in present:
         if _is_cut_copy(text, lost):
             continue
         if is_compacting or any(runs.contains(covers, message.place) for covers in hidden):
             lost.pop(text, None)  # of equal prompts, the last one counts
-            lost[text] = Prompt(entry.ref, text)
+            lost[text] = Prompt(ref, text)
         else:
             kept.add(text)
     return [prompt for text, prompt in lost.items() if text and text not in kept]
-
-
-def _may_be_typed(message: Message) -> bool:
-    """A hook's output is the host's text, so it is never taken for a prompt."""
-    return message.role == "user" and not message.kind and message.injected != EVERY_PART
 
 
 def _is_cut_copy(text: str, originals: Iterable[str]) -> bool:
@@ -60,11 +55,8 @@ def _is_cut_copy(text: str, originals: Iterable[str]) -> bool:
     return bool(rest) and any(o.startswith(start) and o.endswith(rest[-1]) for o in originals)
 
 
-def _request_in(entry: Entry) -> str:
-    """Empty for an erased prompt, and for a command that was meant for the host or the shell."""
-    text = typed_text(entry)
-    if not text.replace(MARK, "").strip() or text.startswith("<bash-input>"):
-        return ""
-    name, *arguments = text.split(maxsplit=1)
-    is_command = name.startswith("/") and "<command-name>" in entry.text
-    return "" if name == "/compact" or (is_command and not arguments) else text
+def _is_request(typed: Typed) -> bool:
+    """An answer is not: its question, and most often its words, are the agent's."""
+    is_erased = not typed.text.replace(MARK, "").strip()
+    is_for_the_host = typed.text.split(maxsplit=1)[0] == "/compact"
+    return typed.kind in ("prompt", "rejection") and not is_erased and not is_for_the_host

@@ -92,7 +92,8 @@ def _as_message(opened: OpenSession, body: Body, instead_of: Owner, typed: set[s
     kind, _, number = instead_of.partition(" ")
     injected: tuple[int, ...] = ()
     if kind == "message":
-        injected = opened.session.message(int(number)).injected
+        original = opened.session.message(int(number))
+        injected = EVERY_PART if _is_shell_run(opened, original) else original.injected
     elif kind == "block":
         injected = EVERY_PART
     elif facts.role != "assistant" and kind != TYPED:
@@ -101,6 +102,14 @@ def _as_message(opened: OpenSession, body: Body, instead_of: Owner, typed: set[s
         if injected and len(injected) == len(dialect.parts(message)):
             injected = EVERY_PART
     return Message(NO_NUMBER, NO_REF, NO_PLACE, NO_PLACE, *facts._replace(injected=injected))
+
+
+def _is_shell_run(opened: OpenSession, message: Message) -> bool:
+    """A host words a `!command` and its output as one text, and nearly all of that is output."""
+    if message.role != "user" or message.kind or not message.body:
+        return False
+    (body,) = opened.content.bodies_of([message])
+    return any(part.is_hosts for part in opened.content.dialect.parts(body.value()))
 
 
 def _typed_texts(opened: OpenSession) -> set[str]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from foldbook.app.arguments import When
-from foldbook.app.entries import entries_of
-from foldbook.app.queries.dropped import compactions, typed_text
+from foldbook.app.queries.dropped import compactions
+from foldbook.app.queries.prompts import typed_among
 from foldbook.app.queries.versions import as_of
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.events import MessagesRecorded
@@ -217,10 +217,11 @@ def _prompts(
     """Only what the person typed, without the files and images that came with it."""
 
     def typed(items: Iterable[Item]) -> dict[Place, str]:
-        said = [m for m in items if isinstance(m, Message) and m.role == "user" and not m.kind]
-        said = [message for message in said if message.body]
-        texts = map(typed_text, entries_of(opened, said))
-        return {message.place: text for message, text in zip(said, texts, strict=True) if text}
+        texts: dict[Place, list[str]] = {}
+        for one in typed_among(opened, [item for item in items if isinstance(item, Message)]):
+            if one.kind in ("prompt", "rejection"):
+                texts.setdefault(one.message.place, []).append(one.text)
+        return {place: "\n".join(pieces) for place, pieces in texts.items()}
 
     still_there, dialect = set(typed(shown).values()), opened.content.dialect
     return {

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import assert_never
 
+from foldbook.app.entries import Entry
 from foldbook.domain import events
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.positions import runs
@@ -134,7 +135,7 @@ def _recorded(opened: OpenSession, messages: Sequence[Message]) -> str:
     if all(message.replaces for message in stored):
         originals = opened.session.first_messages_at(message.replaces for message in stored)
         return f"Replaced {_listed(originals)} with {_listed(stored)}: {_quote(opened, stored[0])}"
-    first = next((m for m in stored if m.role == "user" and not m.answers), stored[0])
+    first = next((m for m in stored if speaker(m) == "user"), None) or stored[0]
     return f"{_listed(stored)} {speaker(first)}: {_quote(opened, first)}"
 
 
@@ -149,8 +150,10 @@ def _committed(opened: OpenSession, block: Block, covered: list[str]) -> str:
 
 
 def _quote(opened: OpenSession, item: Item) -> str:
-    (text,) = opened.content.texts_of([item])
-    return opening(without_heading(text) if isinstance(item, Block) else text, _QUOTE_LENGTH)
+    (body,) = opened.content.bodies_of([item])
+    entry = Entry(item, body, opened.content.dialect, {})
+    text = without_heading(entry.text) if isinstance(item, Block) else entry.preview
+    return opening(text, _QUOTE_LENGTH)
 
 
 def _listed(messages: Sequence[Message]) -> str:

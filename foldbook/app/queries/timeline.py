@@ -7,13 +7,13 @@ from typing import NamedTuple
 from foldbook.app.arguments import When, checked, to_datetime
 from foldbook.app.context import SessionContext
 from foldbook.app.entries import entries_of
+from foldbook.app.queries.aftermath import Aftermath
 from foldbook.app.queries.event_kinds import kind_of, name_of_event
 from foldbook.app.queries.sentences import sentence
 from foldbook.app.queries.versions import as_of, version_for, version_from
 from foldbook.app.results import Diff, Step
 from foldbook.domain.events import Event, MessagesRecorded, RequestSent, Stamped
 from foldbook.domain.refs import name_of
-from foldbook.domain.requests import context_tokens
 from foldbook.domain.values import Block, Item, speaker
 from foldbook.projections.live_view import appended_by
 from foldbook.store.open_session import OpenSession
@@ -62,14 +62,14 @@ def diff(opened: OpenSession, start: When, end: When | None, whose: str | None) 
         entries_of(opened, [item for _, item in added if whose in (None, speaker(item))]),
         entries_of(opened, [item for item in removed if whose in (None, speaker(item))]),
         new.live_view.tokens - old.live_view.tokens,
-        (_counted_tokens(old), _counted_tokens(new)),
+        (_counted_tokens(opened, old), _counted_tokens(opened, new)),
     )
 
 
-def _counted_tokens(opened: OpenSession) -> int | None:
-    if opened.session.last_request.unestimated_tokens is None:
+def _counted_tokens(now: OpenSession, past: OpenSession) -> int | None:
+    if past.session.last_request.unestimated_tokens is None:
         return None
-    return context_tokens(opened.session, opened.live_view.tokens)
+    return Aftermath(now).tokens_at(past, past.live_view.tokens)
 
 
 def key_of(item: Item) -> int | str:
@@ -98,6 +98,7 @@ class _Walker:
 
     def __init__(self, now: OpenSession, version: int) -> None:
         self._now = now
+        self._aftermath = Aftermath(now)
         self.past = now.past_copy(version)
         self._size: tuple[int, int] | None = None  # the view's entries and tokens, if known
 
@@ -132,7 +133,7 @@ class _Walker:
             change=change,
             added=[name_of(item) for _, item in added],
             removed=list(map(name_of, removed)),
-            context_tokens=context_tokens(self.past.session, tokens + change),
+            context_tokens=self._aftermath.tokens_at(self.past, tokens + change),
             input_tokens=event.usage.input_tokens if isinstance(event, RequestSent) else None,
         )
         return ViewChange(step, event, added, removed)

@@ -29,6 +29,7 @@ class Part(NamedTuple):
     failed: bool = False
     stays_open: bool = False  # a result or link after which more will come for its call
     is_plain_call: bool = True  # a call that the model has made itself, to a function of the host's
+    is_hosts: bool = False  # text that the host has put beside the person's
 
 
 class Dialect:
@@ -45,6 +46,13 @@ class Dialect:
 
     def parts(self, message: Json) -> list[Part]:
         return self.content_parts(message.get("content"))
+
+    def tells_of_failure(self, output: str) -> bool:
+        """Whether a result with no error flag says that it failed. Only readers are told so.
+
+        To set the flag would make each such result that is already stored look edited.
+        """
+        return False
 
     def reply_kind(self, message: Json, parts: list[Part]) -> Kind:
         """How an assistant message is tied to the next one."""

@@ -3,6 +3,7 @@
 docs/model-apis.md has the source of each rule.
 """
 
+import re
 from collections.abc import Collection
 
 from foldbook.domain.values import Kind, Trait
@@ -54,6 +55,12 @@ _OWN_BLOCKS = ("input_text", "output_text", *_MEDIA_BLOCKS)
 _ARGUMENT_FIELDS = ("arguments", "input", "action", "actions", "operation", "code")
 _OUTPUT_FIELDS = ("output", "result", "tools")
 _UNNAMED_SEARCH = "tool_search"  # a search that the server runs has no call id
+
+# Codex tells how a command ended ahead of its output, or else in JSON after it.
+_HEADER_STARTS = ("Command: ", "Chunk ID: ", "Wall time: ")
+_ENDING = re.compile(r"^Wall time: .*\nProcess (?:exited with code (-?\d+)$|running)", re.MULTILINE)
+_FAILED = re.compile(r"Exit code: -?[1-9]\d*\nWall time|Script failed\n|apply_patch verification f")
+_FAILED_IN_JSON = re.compile(r'"metadata": ?\{"exit_code": ?-?[1-9][^{}]*\}\}\Z')
 
 
 class OpenAIResponses(Dialect):
@@ -127,6 +134,14 @@ class OpenAIResponses(Dialect):
         # After an approval, the call itself is still to come.
         stays_open = item.get("approve") is True or status == "in_progress"
         return self.result_parts(call_id, content, status == "failed", stays_open=stays_open)
+
+    def tells_of_failure(self, output: str) -> bool:
+        if output.startswith(_HEADER_STARTS):
+            ending = _ENDING.search(output)
+            return ending is not None and ending[1] not in (None, "0")
+        if output.startswith('{"output":'):
+            return bool(_FAILED_IN_JSON.search(output[-200:]))
+        return bool(_FAILED.match(output))
 
     def reply_kind(self, message: Json, parts: list[Part]) -> Kind:
         kind = _type(message)

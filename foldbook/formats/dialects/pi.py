@@ -35,7 +35,7 @@ class Pi(Dialect):
                 ]
             case "bashExecution":
                 command, output = text_of(message.get("command")), text_of(message.get("output"))
-                return [Part("text", f"$ {command}\n{output}")]
+                return [Part("text", f"$ {command}"), Part("text", output, is_hosts=True)]
         return self.content_parts(message.get("content", message.get("summary", message)))
 
     def block_parts(self, block: Json) -> list[Part]:

@@ -148,6 +148,8 @@ class Parser:
         self._replies.check_calls([*answered, row.source_call] if row.source_call else answered)
         if calls := [call for call in answered if call in callers]:
             held.kind, held.is_prompt = "result", False
+            if len(answered) == 1 and wording.is_rejection(row, self._replies.tools[calls[0]]):
+                held.injected = (0, *(held.injected if isinstance(held.injected, tuple) else ()))
             return self._follow(callers[calls[0]], row, held, parent)
         if row.source_call and row.source_call in callers:
             return self._follow(callers[row.source_call], row, held, parent)

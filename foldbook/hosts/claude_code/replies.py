@@ -51,6 +51,7 @@ class Replies:
         self.open: OpenReply | None = None
         self.nodes: dict[str, Node] = {}  # by the API's id
         self.callers: dict[str | None, Node] = {}  # by call id
+        self.tools: dict[str | None, str | None] = {}  # by call id
         self.with_calls: set[Node] = set()
         self.results: dict[str | None, Handle] = {}  # by call id
         self._story = story
@@ -69,6 +70,7 @@ class Replies:
             if block.get("type") == "tool_use":
                 call = identifier(block.get("id"))
                 self.callers[call] = reply.node
+                self.tools[call] = identifier(block.get("name"))
                 self.with_calls.add(reply.node)
                 self._story.past.names.note(f"call {call}")
 

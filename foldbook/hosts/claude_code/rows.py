@@ -78,6 +78,10 @@ class Origin(Record):
     kind: Identifier = None
 
 
+class PermissionDecision(Record):
+    source: Identifier = None
+
+
 class Row(CamelCased):
     """No field is required: even a damaged row may be the parent of a sound one."""
 
@@ -87,6 +91,7 @@ class Row(CamelCased):
     parent_uuid: Identifier = None
     timestamp: Moment = None
     cwd: Lenient[str] = None
+    version: Identifier = None
     message: Lenient[Message] = None
     # Of a user row:
     is_meta: Flag = False
@@ -96,6 +101,8 @@ class Row(CamelCased):
     hook_text_lead: Lenient[str] = None
     origin: Lenient[Origin] = None
     source_call: Identifier = Field(None, alias="sourceToolUseID")
+    tool_denial_kind: Identifier = None
+    permission_decision: Lenient[PermissionDecision] = None
     # Of an assistant row:
     request_ref: Identifier = None
     is_api_error_message: Flag = False

@@ -22,6 +22,11 @@ _TOOL_LOADED = "Tool loaded."
 _THINKING = ("thinking", "redacted_thinking")
 _COMMANDS = ("<command-", "<bash-input>")
 _HOST_TEXT = ("<local-command-", "<bash-std", "<task-notification", "[Request interrupted")
+_REJECTED = "The user doesn't want to proceed with this tool use."
+_WITH_ERRORS_BY_THE_HOST = (
+    *("Edit", "MultiEdit", "NotebookEdit", "Write", "Read"),
+    *("AskUserQuestion", "EnterPlanMode", "ExitPlanMode"),
+)
 _HOST_ELEMENT = re.compile(r"\s*<(system-reminder|ide_\w+)>")
 
 # "context" and "system" are attachments, which are sent as the user's and as the system's.
@@ -74,7 +79,8 @@ def talk(content: object, row: Row | None = None) -> Held:
     held = Held("talk", user_message(content), _worded(content, row) if row else None)
     texts = texts_in(content)
     typed = [text for text in texts if not is_host_text(text)]
-    if row and row.is_meta:
+    is_only_text = isinstance(content, str) or len(objects_in(content)) == len(texts)
+    if (row and row.is_meta) or (texts and is_only_text and not typed):
         held.injected = True
     elif len(typed) < len(texts):
         parts = enumerate(dialects.named("anthropic").parts(held.message))
@@ -82,6 +88,24 @@ def talk(content: object, row: Row | None = None) -> Held:
     is_command = any(text.startswith(_COMMANDS) for text in typed[:1])
     held.is_prompt = held.injected is not True and not is_command and bool(typed or not texts)
     return held
+
+
+def is_rejection(row: Row, tool: str | None) -> bool:
+    """Whether the host wrote a row's result for a person who refused the call.
+
+    The words alone prove nothing, since a tool can fail with any.
+    """
+    first = next(iter(objects_in(row.message.content if row.message else None)), {})
+    text = "".join(texts_in(first.get("content"))) if first.get("is_error") else ""
+    if not text.startswith(_REJECTED):
+        return False
+    if row.permission_decision and row.permission_decision.source in ("config", "hook"):
+        return False
+    if row.tool_denial_kind:
+        return row.tool_denial_kind == "user-rejected"
+    # Older rows do not say. Only lately does a failed command's output follow its exit code.
+    is_recent = not (row.version or "0.").startswith(("0.", "1.", "2.0."))
+    return tool in _WITH_ERRORS_BY_THE_HOST or (tool == "Bash" and is_recent)
 
 
 def is_host_text(text: str) -> bool:

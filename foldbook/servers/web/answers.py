@@ -68,6 +68,7 @@ ANSWERS: dict[str, Callable[[Question], object]] = {
     "search": _search,
     "overview": lambda q: q.session.audit().overview(),
     "timeline": lambda q: q.session.audit().timeline(),
+    "trimmed": lambda q: q.session.audit().trimmed(),
     "point": lambda q: q.session.audit().point(q.number("at")),
     "changes": _changes,
     "view": lambda q: q.session.audit().view(

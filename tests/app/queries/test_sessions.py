@@ -120,7 +120,7 @@ def test_a_bad_filter_is_refused(ledger, given):
         ledger.sessions(**given)
 
 
-def test_compactions_are_what_dropped_lists(stored):
+def test_compactions_are_what_dropped_lists_less_the_undone(stored):
     session, other = stored.session("s"), stored.session("other")
     other.append(chat(3, "elsewhere"))
     other.fold("m1", "m3", "A long enough summary of what another conversation was about.")
@@ -133,8 +133,8 @@ def test_compactions_are_what_dropped_lists(stored):
 
     counted = {info.id: info.compactions for info in stored.sessions(limit=9)}
 
-    assert counted == {name: len(stored.find(name).dropped()) for name in counted}
-    assert counted == {"s": 2, "cut": 1, "other": 1}
+    assert counted == {n: sum(not one.undone for one in stored.find(n).dropped()) for n in counted}
+    assert counted == {"s": 1, "cut": 1, "other": 1}
 
 
 def test_a_page_names_its_damaged_sessions(stored, location):

@@ -6,6 +6,7 @@ from typing import TypeVar, assert_never
 
 from foldbook.app.arguments import to_datetime
 from foldbook.app.findings import ContentKind
+from foldbook.app.queries.aftermath import Aftermath
 from foldbook.app.queries.audit.layout import Layout, stale_places
 from foldbook.app.queries.audit.results import Mark, MarkKind, Point, Timeline
 from foldbook.app.queries.event_kinds import kind_of
@@ -15,6 +16,7 @@ from foldbook.domain.events import Stamped
 from foldbook.domain.positions import runs
 from foldbook.domain.requests import context_tokens
 from foldbook.domain.values import EVERY_PART, SYSTEM_ROLES, Block, Item
+from foldbook.projections.indexes.compactions import UNDONE
 from foldbook.store import landmarks
 from foldbook.store.open_session import OpenSession
 
@@ -50,11 +52,11 @@ def timeline(opened: OpenSession) -> Timeline:
                 mark.version - 1,
                 mark.version,
             }  # so that a drop is drawn where it happened
-    past = opened.past_copy(0)
-    return Timeline([point(past.advance(version)) for version in sorted(versions)], marks)
+    past, aftermath = opened.past_copy(0), Aftermath(opened)
+    return Timeline([point(past.advance(v), aftermath) for v in sorted(versions)], marks)
 
 
-def point(past: OpenSession) -> Point:
+def point(past: OpenSession, aftermath: Aftermath) -> Point:
     session = past.session
     layout, stale = Layout.of_view(session), stale_places(session)
     by_kind: Counter[ContentKind] = Counter()
@@ -69,6 +71,8 @@ def point(past: OpenSession) -> Point:
     tokens = context_tokens(session, by_kind.total())
     if is_sampled and is_counted:
         tokens = past.index.request(session.last_request.n).usage.input_tokens or tokens
+    if count := aftermath.count_at(past):
+        tokens, is_counted = count, True
     at = to_datetime(past.storage.log.event_at(session.id, session.version).at)
     return Point(session.version, at, len(layout), tokens, dict(+by_kind), is_counted, is_sampled)
 
@@ -115,15 +119,17 @@ def _marks(opened: OpenSession, most_replacements: int) -> list[Mark]:
     for number, _ in spread(replacements, most_replacements):
         stamped = landmarks.recording_of(opened, number)
         found[stamped.version] = stamped
-    return [mark for version in sorted(found) if (mark := _mark(found[version]))]
+    undone = {record.block.id for record in opened.index.blocks() if record.cause in UNDONE}
+    return [mark for version in sorted(found) if (mark := _mark(found[version], undone))]
 
 
-def _mark(stamped: Stamped) -> Mark | None:
+def _mark(stamped: Stamped, undone: set[str]) -> Mark | None:
     event, block = stamped.event, None
     if isinstance(event, events.BlockCommitted) and event.block.kind in ("fold", "imported"):
         block = event.block.id
     kind = _mark_kind(kind_of(event))
-    return kind and Mark(stamped.version, to_datetime(stamped.at), kind, kind_of(event), block)
+    at = to_datetime(stamped.at)
+    return kind and Mark(stamped.version, at, kind, kind_of(event), block, block in undone)
 
 
 def _mark_kind(kind: EventKind) -> MarkKind | None:

@@ -1,8 +1,6 @@
 """Messages, blocks and system prompts: in one line, in full, and where each was last seen."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 
 from foldbook.app.entries import Part, parts_of, tools_in
@@ -18,7 +16,7 @@ from foldbook.domain.values import EVERY_PART, Block, BlockRecord, Item, Message
 from foldbook.formats.dialects import PLAIN, Json
 from foldbook.formats.images import images_in
 from foldbook.formats.summaries import without_heading
-from foldbook.formats.text import as_typed, opening, plain_text
+from foldbook.formats.text import as_typed, in_brief, opening, plain_text
 from foldbook.formats.tokens import estimate_tokens
 from foldbook.store import landmarks
 from foldbook.store.open_session import OpenSession
@@ -78,11 +76,11 @@ class Reader:
     def _row(self, subject: Subject, parts: list[Part]) -> Row:
         key = keys.key_of(self._opened, subject)
         part = max(parts, key=_interest, default=None)
-        preview = opening(_in_brief(part), _PREVIEW_LENGTH) if part else ""
+        preview = _preview(part) if part else ""
         if isinstance(subject, SystemPrompt):
             size = estimate_tokens(PLAIN.content_parts([p.text for p in parts])) if parts else 0
             return Row(key, "system", "system", size, None, False, preview)
-        tool, failed = part.tool if part else None, any(part.failed for part in parts)
+        tool, failed = (part.tool, part.failed) if part else (None, False)
         return Row(key, name_of(subject), speaker(subject), subject.tokens, tool, failed, preview)
 
     def _detail(self, subject: Subject, recorded_at: int) -> Detail:
@@ -164,16 +162,9 @@ def _interest(part: Part) -> tuple[bool, ...]:
     return is_said, part.failed, part.kind in ("call", "result"), bool(part.text.strip())
 
 
-def _in_brief(part: Part) -> str:
-    if part.kind == "call":
-        return _arguments_in_brief(part.text)
-    return as_typed(without_heading(part.text))
-
-
-def _arguments_in_brief(arguments: str) -> str:
-    """`{"command": "make test"}` reads better as `make test`."""
-    with suppress(ValueError, RecursionError):
-        if isinstance(fields := json.loads(arguments), dict):
-            texts = [value for value in fields.values() if isinstance(value, str)]
-            return " · ".join(texts) or arguments
-    return arguments
+def _preview(part: Part) -> str:
+    if part.kind == "thinking" and not part.text.strip():
+        return "(encrypted thinking)"
+    is_data = part.kind in ("call", "result")
+    text = in_brief(part.text) if is_data else as_typed(without_heading(part.text))
+    return opening(text, _PREVIEW_LENGTH)

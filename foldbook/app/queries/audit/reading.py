@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from foldbook.app.arguments import When, as_list, check_count
 from foldbook.app.context import SessionContext
+from foldbook.app.queries.aftermath import Aftermath
 from foldbook.app.queries.audit import chart, keys
 from foldbook.app.queries.audit.changes import changes
 from foldbook.app.queries.audit.details import Reader
@@ -17,7 +18,9 @@ from foldbook.app.queries.audit.results import (
     Row,
     Sighting,
     Timeline,
+    Trimmed,
 )
+from foldbook.app.queries.audit.trimmed import trimmed
 from foldbook.app.queries.versions import as_of, version_for, version_from
 from foldbook.domain import events
 from foldbook.domain.errors import InvalidInput
@@ -44,7 +47,11 @@ class Audit:
 
     def point(self, at: When | None = None) -> Point:
         """The context's size at one moment."""
-        return self._query(lambda opened: chart.point(as_of(opened, at)))
+        return self._query(lambda opened: chart.point(as_of(opened, at), Aftermath(opened)))
+
+    def trimmed(self) -> Trimmed:
+        """What has left the context in other ways than by a compaction."""
+        return self._query(trimmed)
 
     def changes(self, start: When | None = None, end: When | None = None) -> list[Change]:
         """The events in a range, with the keys of what each moved."""

@@ -31,7 +31,7 @@ class Point:
     version: int
     at: datetime
     entries: int
-    tokens: int  # as `View.context_tokens`
+    tokens: int  # as `Step.context_tokens`
     by_kind: dict[ContentKind, int]  # estimates, in which a message counts as its main kind
     counted: bool  # `tokens` rests on the provider's count
     sampled: bool  # the view is so long that only a sample of it was read
@@ -46,6 +46,15 @@ class Mark:
     kind: MarkKind
     event: EventKind
     block: str | None  # for a fold or compaction, which `Session.dropped` tells more of
+    undone: bool  # that block has since given its messages back
+
+
+@dataclass
+class Trimmed:
+    """What the host has taken out of the context with no compaction, and not put back."""
+
+    cut: int  # messages, from the start of the history
+    cleared: int  # messages whose tool output it cleared or shortened
 
 
 @dataclass

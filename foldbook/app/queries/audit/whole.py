@@ -11,14 +11,13 @@ from foldbook.app.queries.audit.details import Reader
 from foldbook.app.queries.audit.layout import Layout
 from foldbook.app.queries.audit.reading import Audit
 from foldbook.app.queries.audit.results import Change, Detail, Timeline
-from foldbook.domain.positions import runs
+from foldbook.app.queries.prompts import EarlierPrompts
 from foldbook.domain.values import Block
 from foldbook.store.open_session import OpenSession
 
 _PER_READ = 2048
 _BREAKDOWNS = 48  # of what fills the context, besides those before compactions
 _ENTRIES_FOR_BREAKDOWNS = 10_000
-_MESSAGES_READ_AGAIN = 400_000  # under earlier summaries, to tell what later ones no longer quote
 
 
 def whole(context: SessionContext) -> dict[str, Any]:
@@ -36,6 +35,7 @@ def whole(context: SessionContext) -> dict[str, Any]:
     for start in range(0, len(recorded), _PER_READ):
         details += context.query(partial(_details, dict(recorded[start : start + _PER_READ])))
     blocks = [detail.row.key for detail in details if detail.members]
+    earlier = EarlierPrompts()
     return {
         "overview": overview,
         "timeline": chart,
@@ -43,9 +43,10 @@ def whole(context: SessionContext) -> dict[str, Any]:
         "tokens": [change.step.context_tokens for change in timeline.changes(context, 1, last)],
         "details": details,
         "members": {key: context.query(partial(_members, key)) for key in blocks},
+        "trimmed": audit.trimmed(),
         "dropped": [
-            context.query(partial(dropped.dropped, block_id=block))[0]
-            for block in context.query(_compactions_to_tell)
+            context.query(partial(dropped.describe, record=record, earlier=earlier))
+            for record in context.query(dropped.compactions)
         ],
         "contexts": [
             context.query(partial(contents.of_view, at=version))
@@ -79,18 +80,6 @@ def _members(key: str, opened: OpenSession) -> list[str]:
     block = keys.subject_of(opened, key)
     assert isinstance(block, Block)
     return [keys.key_of(opened, name) for name in Layout.of_block(opened.session, block).names()]
-
-
-def _compactions_to_tell(opened: OpenSession) -> list[str]:
-    """All, unless a very long session has folded its summaries again and again: then the latest."""
-    chosen: list[str] = []
-    allowance = _MESSAGES_READ_AGAIN
-    for record in reversed(dropped.compactions(opened)):
-        cost = runs.count(record.block.covers) if record.block.children else 0
-        if cost <= max(0, allowance) or not chosen:
-            chosen.append(record.block.id)
-            allowance -= cost
-    return chosen
 
 
 def _telling_versions(chart: Timeline, last: int) -> list[int]:

@@ -128,12 +128,14 @@ def _described(opened: OpenSession, texts: list[tuple[_Text, Match]]) -> Iterato
             status, block_id = _block_status(opened, item)
         else:
             status, block_id = _prompt_status(opened, digest), None
+        whose = speaker(item) if item else SYSTEM
         hit = Hit(
             session=session.id,
             ref=name_of(item) if item else SYSTEM,
             status=status,
             block=block_id,
-            role=speaker(item) if item else SYSTEM,
+            role=whose,
+            speaker=whose,
             snippet=match.snippet,
             spans=match.spans,
             at=to_datetime(stamped.at),

@@ -2,7 +2,7 @@
 
 import { drawChart, drawCursor, wireChart } from "./chart.js";
 import { conversationTab, forgetRows } from "./conversation.js";
-import { byId, compact, count, dotted, el, markCurrent, plural, trouble } from "./dom.js";
+import { byId, compact, count, dotted, el, markCurrent, plural, trouble, visible } from "./dom.js";
 import { drawEvents, forgetEvents } from "./events.js";
 import { fillsTab } from "./fills.js";
 import { forgotTab } from "./forgot.js";
@@ -30,8 +30,8 @@ function readTimeline(session) {
 
 function drawHeading() {
   const { id, title, source, project, model, messages, requests, parent } = opened.overview;
-  document.title = `${title ?? id} · Foldbook`;
-  byId("title").textContent = title ?? id;
+  document.title = `${visible(title ?? id)} · Foldbook`;
+  byId("title").textContent = visible(title ?? id);
   byId("about").replaceChildren(el("span",
     dotted(project, source, model, plural(messages, "message"), requests > 0 && plural(requests, "request")),
     title && el("span.wide", ` · ${id}`),
@@ -51,7 +51,7 @@ function drawControls() {
   byId("versions").textContent = `of ${count(last)}`;
   const usable = { previous: shownAt > 1, next: shownAt < last, "previous-mark": markFrom(-1), "next-mark": markFrom(1), latest: v || shownAt < last };
   for (const [id, isUsable] of Object.entries(usable)) byId(id).setAttribute("aria-disabled", !isUsable);
-  const folds = foldsOf(opened).length;
+  const folds = foldsOf(opened).filter((mark) => !mark.undone).length;
   const at = shownAt < last && route().open ? shownAt : v;
   const tabs = [
     [undefined, "Conversation"],

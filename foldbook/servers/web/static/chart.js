@@ -16,9 +16,6 @@ const MARK_NAMES = {
   deactivate: "Block deactivated", sweep: "Sweep", unsweep: "Unsweep",
 };
 
-// The chart weighs messages alone, so what is left over has the system prompt and the tools.
-const BANDS = { ...KINDS, unaccounted: "outside the messages" };
-
 let plotted = { points: [], marks: [] };
 let cursorAt = 1;
 
@@ -98,7 +95,7 @@ export function drawChart(timeline = plotted) {
   }
   byId("chart").replaceChildren(...shapes);
   byId("slider").style.paddingRight = `${width / lastPlotted()}px`; // so that it lines up with the cursor
-  byId("legend").replaceChildren(...kinds.toReversed().map((kind) => el("span", swatch(kind), BANDS[kind])));
+  byId("legend").replaceChildren(...kinds.toReversed().map((kind) => el("span", swatch(kind), KINDS[kind])));
   byId("marks").replaceChildren(el("span", samplingNote(plotted)),
     ...markKinds.map((kind) => el("span", el(`b.${kind}`, MARKS[kind].sign), ` ${MARKS[kind].label}`)));
   drawCursor();
@@ -140,7 +137,7 @@ function tooltipLines({ version, kind, event, block, at }) {
     el("b", point.counted && !point.sampled ? plural(point.tokens, "token") : `About ${compact(point.tokens)} tokens`),
     el("p.quiet", dotted(`version ${count(point.version)}`, time(point.at))),
     ...Object.keys(KINDS).reverse().filter((name) => stack[name])
-      .map((name) => el("p.bar", el("span", swatch(name), BANDS[name]), compact(stack[name]))),
+      .map((name) => el("p.bar", el("span", swatch(name), KINDS[name]), compact(stack[name]))),
   ];
 }
 

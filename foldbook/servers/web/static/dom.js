@@ -2,16 +2,28 @@
 
 export const byId = (id) => document.getElementById(id);
 
+// As in a terminal. A character that overrides the direction of text could make it read falsely.
+const CONTROL = /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
+
+function escaped(character) {
+  const code = character.charCodeAt(0).toString(16);
+  return character === "\r" ? "\\r" : code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`;
+}
+
+export const visible = (text) => text.replace(/\r(?=\n)/g, "").replace(CONTROL, escaped);
+
 // `el("p.quiet", "text")`. Strings become text nodes, so nothing is ever parsed as markup.
 export function el(name, ...children) {
   const [tag, ...classes] = name.split(".").filter(Boolean);
   const node = document.createElement(tag);
   node.classList.add(...classes);
-  node.append(...children.flat().filter((child) => child || child === 0));
+  const shown = children.flat().filter((child) => child || child === 0);
+  node.append(...shown.map((child) => (typeof child === "string" ? visible(child) : child)));
   return node;
 }
 
-export const withProps = Object.assign;
+export const withProps = (node, props) =>
+  Object.assign(node, props, typeof props.title === "string" && { title: visible(props.title) });
 
 export const button = (name, label, onclick) => withProps(el(`button.${name}`, label), { onclick });
 
@@ -34,11 +46,11 @@ export function later(promise) {
 export function marked(text, spans) {
   let done = 0;
   const pieces = spans.flatMap(([start, end]) => {
-    const piece = [text.slice(done, start), el("mark", text.slice(start, end))];
+    const piece = [visible(text.slice(done, start)), el("mark", text.slice(start, end))];
     done = end;
     return piece;
   });
-  return [...pieces, text.slice(done)];
+  return [...pieces, visible(text.slice(done))];
 }
 
 export const count = (n) => n.toLocaleString("en");
@@ -55,7 +67,7 @@ export const time = (at) => TIME_FORMAT.format(new Date(at));
 
 // What tokens are spent on, from the bottom of the chart to its top.
 export const KINDS = {
-  unaccounted: "not in the transcript",
+  unaccounted: "not accounted for",
   system: "system prompt",
   tools: "tool definitions",
   injected: "injected",

@@ -2,7 +2,7 @@
 
 import { asRef, finder, firstMatch, snippetOf } from "./matching.js";
 
-export function embeddedAnswers({ overview, timeline, changes, tokens, details, members, dropped, contexts }) {
+export function embeddedAnswers({ overview, timeline, changes, tokens, details, members, trimmed, dropped, contexts }) {
   const byKey = new Map(details.map((detail) => [detail.row.key, detail]));
   for (const detail of details) detail.text ||= detail.parts.map((part) => part.text).join("\n");
   let lastView = { at: 0, keys: [] };
@@ -45,7 +45,7 @@ export function embeddedAnswers({ overview, timeline, changes, tokens, details, 
     const find = finder(text);
     const hits = details.toReversed().flatMap(({ row, status, block, recorded_at, ...detail }) =>
       [detail.text, detail.kept_text].map((one) => one && firstMatch(one, find)).filter(Boolean).map((match) => ({
-        session: overview.id, ref: row.ref, role: row.speaker, status, block,
+        session: overview.id, ref: row.ref, speaker: row.speaker, status, block,
         version: recorded_at, at: changes[recorded_at - 1].at, ...snippetOf(match),
       })));
     hits.sort((a, b) => new Date(b.at) - new Date(a.at) || b.version - a.version);
@@ -54,7 +54,7 @@ export function embeddedAnswers({ overview, timeline, changes, tokens, details, 
 
   function droppedBy({ block }) {
     const found = dropped.find((one) => one.block === block);
-    if (!found) throw new Error(`this report does not tell what ${block} dropped. \`foldbook dropped\` does.`);
+    if (!found) throw new Error(`${block} is no compaction of this session.`);
     return found;
   }
 
@@ -69,6 +69,7 @@ export function embeddedAnswers({ overview, timeline, changes, tokens, details, 
     search,
     overview: () => overview,
     timeline: () => timeline,
+    trimmed: () => trimmed,
     point: ({ at }) => ({
       version: at, tokens: tokens[at - 1], counted: timeline.points.findLast((p) => p.version <= at).counted,
     }),

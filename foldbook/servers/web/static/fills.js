@@ -71,6 +71,6 @@ async function contextNode(context, at) {
       el("span.preview", entry.tool && el("b.tool", entry.tool), entry.file ? relative(entry.file, context.project) : entry.text),
       el("span.tokens", count(entry.tokens), el("small", " tok"))))),
     counted && el("p.quiet", unaccounted >= 0
-      ? "The parts are estimates. What they leave of the provider's count is “not in the transcript”: instructions and tools that the host did not record, and the estimates' error."
+      ? "The parts are estimates. What they leave of the provider's count is “not accounted for”: instructions and tools that the host did not record, and the estimates' error."
       : `The parts are estimates, and come to ${plural(-unaccounted, "token")} more than the provider's count.`));
 }

@@ -8,12 +8,14 @@ const SESSIONS_PER_PAGE = 50;
 
 let listed = { project: null, pages: 1, drawn: "" };
 
-const folderName = (path, depth = 1) => path.split(/[/\\]/).filter(Boolean).slice(-depth).join("/") || path;
+const SAYS_LITTLE = /[/\\](\d+|.|cwd|src|main|repo|tmp|work|workspace)$/;
+
+const folderName = (path, depth = SAYS_LITTLE.test(path) ? 2 : 1) => path.split(/[/\\]/).filter(Boolean).slice(-depth).join("/") || path;
 
 // Two projects of one name are told apart by the folder above.
 function projectName(path, projects) {
   const namesakes = projects.filter((other) => folderName(other.path) === folderName(path));
-  return folderName(path, namesakes.length > 1 ? 2 : 1);
+  return folderName(path, namesakes.length > 1 ? 2 : undefined);
 }
 
 function sessionNode(info) {

@@ -13,13 +13,13 @@ const HIT_STATUS = { live: "in view", folded: "folded", retired: "retired", excl
 let searchTurn = 0;
 
 function hitNode(hit, { s, q }, titles) {
-  const { session, ref, role, status, block, snippet, spans, version } = hit;
+  const { session, ref, speaker, status, block, snippet, spans, version } = hit;
   const characters = [...snippet]; // spans count characters, and a string counts an emoji as two
   const offset = (n) => characters.slice(0, n).join("").length;
   const isElsewhere = isServed && !s;
   return link("hit", { s: isServed && session, open: ref, from: version, mark: q },
     el("span.facts",
-      el("span.ref", ref), speakerTag(role),
+      el("span.ref", ref), speakerTag(speaker),
       el("span.preview.quiet", dotted(time(hit.at), isElsewhere && (titles.get(session) ?? session))),
       HIT_STATUS[status] && el(`span.badge.${status === "live" ? "good" : ""}`, block ? `hidden by ${block}` : HIT_STATUS[status])),
     el("span.snippet", marked(snippet, spans.map((span) => span.map(offset)))));

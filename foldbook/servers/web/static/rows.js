@@ -25,7 +25,7 @@ export function rowNode(row) {
     el("span.preview",
       row.failed && el("span.badge.bad", "failed"),
       row.tool && el("b.tool", row.tool),
-      row.preview || el("i.quiet", row.tool ? "" : blank)),
+      row.preview ? el("bdi", row.preview) : el("i.quiet", row.tool ? "" : blank)),
     el("span.note"),
     withProps(el("span.tokens", compact(row.tokens), el("small", " tok")), { title: plural(row.tokens, "token") })));
   let content;
@@ -67,7 +67,7 @@ function whereabouts({ row, status, block, recorded_at }) {
 const section = (name, label, ...content) => el(`section.part.${name}`, el("h4", label), ...content);
 
 function partNode({ kind, text, tool = "a tool", failed, injected }, speaker, call) {
-  const prose = el("div.prose", text || el("i.quiet", "No text that can be read"));
+  const prose = el("div.prose", text || el("i.quiet", kind === "thinking" ? "Encrypted thinking" : "No text that can be read"));
   if (kind === "thinking") return section("of-thinking", "Thinking", prose);
   if (kind === "call") return section("of-call", `Call to ${tool}`, dataBox(text));
   if (kind === "other") return section("of-other", "Data", dataBox(text));
