@@ -43,7 +43,7 @@ class Dropped:
     messages: int  # how many left
     has_summary: bool  # one that can be read: a provider may encrypt it
     prompts: list[DroppedPrompt]
-    prompts_kept: int  # the host sent these again after the summary, so they are not in `prompts`
+    prompts_kept: int  # the host kept these beside the summary, so they are not in `prompts`
     no_longer_quoted: list[DroppedPrompt]  # an earlier summary quoted these, and this one does not
     files: list[str]  # read or edited in what left, and nowhere in what stayed
     edited_files: list[str]  # those of them that were edited

@@ -1,6 +1,7 @@
 """What each fold or compaction took out of the model's context."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 
 from foldbook.app.arguments import to_datetime
 from foldbook.app.entries import Entry, Part, entries_of
@@ -59,6 +60,7 @@ def describe(
     # Some hosts send a prompt again after the summary.
     still_there = {typed.text for typed in typed_among(opened, _copies(opened, after, record))}
     prompts = [_judged(typed, wording) for typed in typed_among(opened, shown)]
+    spared = list(typed_among(opened, list(filter(only, _spared(before, block, gone)))))
     quoted_before = _quoted_before(opened, before, block, earlier or EarlierPrompts())
     judged_again = (_judged(typed, wording) for typed in quoted_before if only(typed.message))
     names = FileNames(opened.content.project)
@@ -76,7 +78,7 @@ def describe(
         messages=len(gone),
         has_summary=bool(summary),
         prompts=[prompt for prompt in prompts if prompt.text not in still_there],
-        prompts_kept=sum(prompt.text in still_there for prompt in prompts),
+        prompts_kept=sum(prompt.text in still_there for prompt in prompts) + len(spared),
         no_longer_quoted=[prompt for prompt in judged_again if not prompt.quoted],
         files=files,
         edited_files=[name for name in files if used[name]],
@@ -86,6 +88,16 @@ def describe(
 
 def _covered_in(view: Sequence[Item], block: Block) -> list[Message]:
     return [m for m in view if isinstance(m, Message) and runs.contains(block.covers, m.place)]
+
+
+def _spared(before: OpenSession, block: Block, gone: list[Message]) -> list[Message]:
+    """What a host left in place among the messages that it dropped, as Codex does prompts."""
+    if not gone or not block.is_from_a_source:
+        return []
+    earlier = takewhile(lambda item: item is not gone[-1], before.live_view.items)
+    return [
+        m for m in earlier if isinstance(m, Message) and not runs.contains(block.covers, m.place)
+    ]
 
 
 def _copies(opened: OpenSession, after: OpenSession, record: BlockRecord) -> list[Message]:

@@ -8,7 +8,7 @@ from foldbook import InvalidInput, Trimmed
 from foldbook.app.queries import prompts
 from foldbook.formats.word_overlap import Wording
 from tests.support.talk import assistant, user
-from tests.support.transcripts import boundary, claude, opencode, pi, write
+from tests.support.transcripts import boundary, claude, codex, item, opencode, pi, said, write
 
 RULE = "Never touch the\nbilling tables!"
 
@@ -385,3 +385,14 @@ def test_a_chain_of_summaries_reads_each_prompt_a_bounded_number_of_times(sessio
 
     assert lost == [[], *([f"this is rule {n}"] for n in range(29))]
     assert len(read) <= 2 * 60
+
+
+def test_prompts_that_codex_keeps_are_counted_as_kept(ledger, tmp_path):
+    history = [item("user", text) for text in ("u1", "u2", "Summary.")]
+    compacted = codex("compacted", message="Summary.", replacement_history=history)
+    records = [codex("session_meta", id="s"), *said("u1", "a1", "u2", "a2"), compacted]
+    ledger.import_paths(write(tmp_path / "s.jsonl", records))
+
+    (dropped,) = ledger.session("s").dropped()
+
+    assert (dropped.prompts, dropped.prompts_kept) == ([], 2)
