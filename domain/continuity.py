@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 from foldbook.domain import events
 from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.blocks import host_compactions
 from foldbook.domain.events import Stamped
 from foldbook.domain.positions import runs
+from foldbook.domain.positions.layout import hidden_by
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.state import State, evolve
 from foldbook.domain.values import SYSTEM_ROLES, Block, Message
@@ -39,9 +41,10 @@ class Continuity:
 
     def __init__(self, session: SessionAggregate) -> None:
         self._session = session
-        self.own = session.live  # the conversation, and what has left it for lack of room
+        # The conversation, and what has left it for lack of room.
+        self.own = runs.union(session.live, hidden_by(host_compactions.active(session).values()))
         self.of_other_conversations: Runs = ()  # in an import: what left along with one of those
-        accounted_for = session.live
+        accounted_for = self.own
         was_emptied = False
         for departure in reversed(list(_departures(session))):
             places = runs.difference(departure.places, accounted_for)

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from foldbook.domain.ids import NO_PLACE, Digest, Number, Owner, Place, Ref, Version
+from foldbook.domain.ids import NO_NUMBER, NO_PLACE, Digest, Number, Owner, Place, Ref, Version
 from foldbook.domain.positions.runs import Runs, RunsOf, intersection
 
 # How a message is tied to its neighbours.
@@ -34,6 +34,7 @@ InactiveCause = Literal["distilled", "edited", "detached", "manual", "source", "
 
 BlockKind = Literal[
     "fold",  # written in this session, or in the one that it was forked from
+    "host",  # the host's own compaction of a history that it syncs
     "imported",  # a source's summary of this conversation
     "unproven",  # a source's summary that may be of another conversation, and so hides nothing
     "adopted",  # another session's summary, which somebody asked to have shown here
@@ -137,9 +138,13 @@ class Block(Value):
     # Those ids fit this session's messages under an older id scheme, or its parent's.
     ids_match_legacy_scheme: bool = Field(False, alias="vouched")
     kept_text: Digest | None = None  # the originals, as the source rendered them
+    # Of a host's compaction: the message that is its summary, and that the view shows for it.
+    summary_message: Number = NO_NUMBER
 
     @property
     def kind(self) -> BlockKind:
+        if self.summary_message:
+            return "host"
         if self.adopted:
             return "copy" if self.hides else "adopted"
         if self.origin is not None:
@@ -149,7 +154,7 @@ class Block(Value):
     @property
     def is_compaction(self) -> bool:
         """Whether it took some of this session's own messages out of the model's context."""
-        return self.kind in ("fold", "imported")
+        return self.kind in ("fold", "host", "imported")
 
     @property
     def is_from_a_source(self) -> bool:
@@ -330,7 +335,10 @@ def place_of(item: Item) -> Place:
 
 
 def owner_of(item: Item) -> Owner:
-    return f"block {item.id}" if isinstance(item, Block) else f"message {item.number}"
+    """A host's summary is one text, whether it is read as a block or as a message."""
+    if not isinstance(item, Block):
+        return f"message {item.number}"
+    return f"message {item.summary_message}" if item.summary_message else f"block {item.id}"
 
 
 def block_number(block_id: str) -> int:

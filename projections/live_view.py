@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from foldbook.domain import events
 from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.blocks import host_compactions
 from foldbook.domain.events import Event, Stamped
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
@@ -28,6 +29,7 @@ class LiveView(NamedTuple):
         exclusions = ExclusionFilter.of(session)
         blocks = exclusions.kept_blocks(session.blocks.values())
         laid_out = session.items(exclusions.kept_places(session.live), blocks)
+        laid_out = host_compactions.without_their_blocks(session, laid_out)
         items = tuple([item for item in laid_out if item.body])
         stale = () if session.profile.keep_stale_thinking else session.stale_thinking
         if stale:

@@ -56,6 +56,8 @@ class RefMap(NamedTuple):
         is_replaced = self.current_message_at.get(place, Number(place)) != message.number
         if message.body is None:
             return Standing("absent", block_id)
+        if block and block.kind == "host" and not is_replaced:
+            return Standing("folded", block_id)
         if is_replaced or not runs.contains(self.live, place):
             return Standing("retired", block_id)
         if runs.contains(self.exclusions.summary_copies, place):

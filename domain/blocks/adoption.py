@@ -3,7 +3,7 @@
 from itertools import takewhile
 
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.blocks import build, orphans
+from foldbook.domain.blocks import build, orphans, ranges
 from foldbook.domain.blocks.folds import WriteSummary
 from foldbook.domain.errors import Refused
 from foldbook.domain.events import BlockCommitted, Decision
@@ -21,7 +21,7 @@ def adopt(
         raise Refused(f"{theirs.id} is not a summary from another session.")
     covered = origin.messages_at(theirs.covers)
     ids = theirs.source_message_ids or list(map(orphans.identify, covered))
-    prompts = list(takewhile(_comes_first, session.shown_items))
+    prompts = list(takewhile(_comes_first, ranges.entries(session)))
     anchor = place_of(prompts[-1]) if prompts else NO_PLACE
     block = build.adopted(session, origin.id, write(build.next_block_id(session)), anchor, ids)
     yield BlockCommitted(block=block)

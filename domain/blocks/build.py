@@ -5,7 +5,7 @@ from typing import Any
 
 from foldbook.domain import ref_reuse
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.ids import Digest, Place
+from foldbook.domain.ids import Digest, Number, Place
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.layout import hidden_by
 from foldbook.domain.positions.runs import Runs
@@ -39,6 +39,28 @@ def fold(
         open_calls=open_calls + tuple(call for child in children for call in child.open_calls),
         last_number_then=ref_reuse.last_number_then(session),
         origin=session.id,
+    )
+
+
+def host_compaction(
+    session: SessionAggregate,
+    gone: Runs,
+    children: Sequence[Block],
+    summary: Summary,
+    summary_message: Number,
+    anchor: Place,
+) -> Block:
+    """It spares nothing, as its messages leave the conversation and the others are not moved."""
+    return Block(
+        id=next_block_id(session),
+        tier=tier_above(children),
+        summary=summary,
+        anchor=anchor,
+        covers=runs.union(hidden_by(children), gone),
+        children=tuple(child.id for child in children),
+        last_number_then=ref_reuse.last_number_then(session),
+        origin=session.id,
+        summary_message=summary_message,
     )
 
 

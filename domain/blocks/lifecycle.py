@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from foldbook.domain import ref_reuse
 from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.blocks import host_compactions
 from foldbook.domain.blocks.build import uncovered_inside
 from foldbook.domain.blocks.exchanges import exchanges, is_protected
 from foldbook.domain.errors import Refused
@@ -35,6 +36,8 @@ def deactivate(
     undoes: Version | None = None,
 ) -> Decision[None]:
     record = session.record_of(block_id)
+    if cause == "manual":
+        _refuse_a_hosts_block(record.block)
     if record.cause is None:
         yield from _take_apart(session, record.block, cause, _NO_CHANGE, undoes)
     elif record.cause != cause:
@@ -50,6 +53,7 @@ def reactivate(
         raise Refused(f"{block.id} was swept, and only an unsweep brings it back.")
     if block.id in session.blocks:
         return
+    _refuse_a_hosts_block(block)
     if obstacle := _obstacle(session, block, whole=False):
         raise Refused(f"{block.id} cannot be reactivated: {obstacle}.")
     yield from switch_on(session, block, manual=True, undoes=undoes)
@@ -104,10 +108,19 @@ def overlapping_block(session: SessionAggregate, block: Block) -> Block | None:
     return next((other for other in others if other.id not in beneath), None)
 
 
+def _refuse_a_hosts_block(block: Block) -> None:
+    if block.kind == "host":
+        raise Refused(
+            f"{block.id} is the host's own compaction, and follows the history that the host syncs."
+        )
+
+
 # Why a block ends
 
 
 def _spoiled_by(session: SessionAggregate, block: Block, change: Change) -> InactiveCause | None:
+    if block.kind == "host":
+        return host_compactions.fault(session, block)
     taken_back = runs.intersection(block.covers, change.taken_back)
     has_shrunk = taken_back or runs.intersection(block.covers, change.truncated)
     if has_shrunk and not runs.intersection(block.covers, session.live):
@@ -140,6 +153,9 @@ def _take_apart(
             continue
         if child_cause == "distilled":
             fault = _why_it_cannot_return(session, child, change)
+            if block.kind == "host" and child.kind != "host" and not fault:
+                # The host may have gone back to a point in the middle of it.
+                fault = "edited" if _missing_message(session, child, whole=False) else None
             if fault is None:
                 returns.append(child)
                 continue
@@ -155,6 +171,8 @@ def _why_it_cannot_return(
     session: SessionAggregate, child: Block, change: Change
 ) -> InactiveCause | None:
     """A child was not looked at while it was distilled, so earlier changes count too."""
+    if child.kind == "host":
+        return host_compactions.fault(session, child)
     if _is_loose(child):
         return None
     taken_back = runs.intersection(child.covers, change.taken_back)
@@ -178,6 +196,12 @@ def _inserted_inside(session: SessionAggregate, block: Block) -> Runs:
 
 
 def _is_sound_again(session: SessionAggregate, block: Block) -> bool:
+    if block.kind == "host":
+        return (
+            host_compactions.can_return(session, block)
+            and not overlapping_block(session, block)
+            and not _reissued_ref(session, block)
+        )
     if _obstacle(session, block, whole=True):
         return False
     return not _is_loose(block) or _conversation_is_back(session, block)
@@ -231,7 +255,7 @@ def _parted_exchange(session: SessionAggregate, block: Block) -> str | None:
     if block.is_from_a_source or _is_loose(block):
         return None
     # Its children may be in view, so lay the conversation out with nothing of it folded.
-    others = [other for other in session.shown_blocks if not block.overlaps(other)]
+    others = [b for b in session.shown_blocks if b.kind != "host" and not block.overlaps(b)]
     items = session.items(session.live, others)
     for exchange in exchanges(session, items):
         members = [m for m in items[exchange.start : exchange.stop] if isinstance(m, Message)]

@@ -5,6 +5,7 @@ from math import inf
 from typing import NamedTuple
 
 from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.blocks import host_compactions
 from foldbook.domain.blocks.exchanges import (
     Exchange,
     around,
@@ -26,9 +27,13 @@ class Selection(NamedTuple):
     open_calls: tuple[str, ...]
 
 
+def entries(session: SessionAggregate) -> list[Item]:
+    return host_compactions.without_their_blocks(session, session.shown_items)
+
+
 def select(session: SessionAggregate, start: str, end: str) -> Selection:
     """The whole exchanges that the range touches, less those that must stay."""
-    view = session.shown_items
+    view = entries(session)
     first, last = sorted((locate(session, start, view), locate(session, end, view)))
     touched = around(session, view, first, last)
     foldable = [exchange for exchange in touched if not _must_stay(session, view, exchange)]
@@ -77,7 +82,7 @@ def foldable(
     keep: Sequence[Item] = (),
 ) -> list[list[Item]]:
     """The stretches of the view that can be folded whole, short of its last `spare` entries."""
-    view = session.shown_items
+    view = entries(session)
     stretches: list[list[Item]] = [[]]
     room = max_tokens
     for exchange in exchanges(session, view):
@@ -101,7 +106,7 @@ def foldable(
 
 def locate(session: SessionAggregate, ref: str, view: list[Item]) -> int:
     """Where `ref` stands in the view. One that is not there is never moved to a neighbour."""
-    item = look_up(session, ref)
+    item = host_compactions.shown_as(session, look_up(session, ref))
     try:
         return view.index(item)
     except ValueError:
@@ -154,7 +159,8 @@ def _nearest(session: SessionAggregate, place: Place) -> str | None:
     retirement = session.index.retirements(((place, place),)).get(place)
     edited = retirement is not None and retirement.cause == "edited"
     low = rank(retirement.followed) + 1 if retirement and edited else rank(place)
-    for item in session.shown_items:
+    view = entries(session)
+    for item in view:
         if rank(place_of(item)) >= low:
             return name_of(item)
-    return name_of(session.shown_items[-1]) if session.shown_items else None
+    return name_of(view[-1]) if view else None

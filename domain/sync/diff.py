@@ -56,10 +56,13 @@ def compare(
     summaries: Mapping[int, Block],
     without_thinking: WithoutThinking,
     known: int = 0,
+    *,
+    is_compacted: bool = False,
 ) -> Comparison:
     """`summaries` has the history's positions that hold one of the session's own summaries.
 
-    The first `known` messages are known to be the same on both sides.
+    The first `known` messages are known to be the same on both sides. If the history is known to
+    be compacted, then however few of the newest messages it keeps, that is no chance.
     """
     if summaries:
         return _compare_with_summaries(session, incoming[:], summaries, without_thinking)
@@ -67,7 +70,7 @@ def compare(
     if shared and shared == session.live_count:
         return _only_grown(session, len(incoming))
     start = shared_start.passed_over(session, shared)
-    return _compare(session, incoming, {}, {}, without_thinking, start)
+    return _compare(session, incoming, {}, {}, without_thinking, start, is_compacted=is_compacted)
 
 
 def _only_grown(session: SessionAggregate, length: int) -> Comparison:
@@ -104,6 +107,8 @@ def _compare(
     standing_in: Mapping[str, Block],
     without_thinking: WithoutThinking,
     start: int = 0,
+    *,
+    is_compacted: bool = False,
 ) -> Comparison:
     """`standing_in` has the blocks whose summaries the history has instead of their messages.
 
@@ -126,7 +131,7 @@ def _compare(
     compared = {bisect_left(positions, j): b for j, b in summaries.items() if j not in ignored}
     matches = matching.match(session, old, incoming, compared, may_have_slid=not start)
     if not summaries:
-        matches = matching.without_a_scrap(session, old, matches)
+        matches = matching.without_a_scrap(session, old, matches, is_compacted=is_compacted)
     kept = list(_with_rewrites(old, incoming, matches))
 
     rewritten = [(old[k.i], positions[k.j]) for k in kept if k.is_rewritten]

@@ -2,28 +2,34 @@
 
 1. Compare the two, and find the stretches that differ (`diff.py`).
 2. Plan: what leaves and why, what is a retired message coming back (`restore.py`), what is new.
-3. Retire, restore and record, in that order, and bring the blocks into line.
+3. If the host has put a summary in place of what leaves, commit a block (`compaction.py`).
+4. Retire, restore and record, in that order, and bring the blocks into line.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.blocks import host_compactions
 from foldbook.domain.blocks.lifecycle import Change, detach_loose_blocks, settle
 from foldbook.domain.continuity import COINCIDENTAL_MESSAGES
 from foldbook.domain.errors import UnrelatedHistory
 from foldbook.domain.events import Decision, MessagesRestored
-from foldbook.domain.ids import NO_PLACE, Place, Ref
+from foldbook.domain.ids import NO_PLACE, Number, Place, Ref
 from foldbook.domain.messages import Placement, folded_calls, record, retirement
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.order import END
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.ref_reuse import still_own_refs
+from foldbook.domain.sync import compaction
+from foldbook.domain.sync.compaction import Compaction
 from foldbook.domain.sync.diff import Comparison, Difference, compare
 from foldbook.domain.sync.restore import come_back, earlier_form
 from foldbook.domain.values import (
+    EVERY_PART,
     SYSTEM_ROLES,
     Block,
     CacheMarker,
@@ -69,6 +75,10 @@ class History(Protocol):
         """The positions that hold the session's own summaries."""
 
     @property
+    def headed(self) -> Collection[int]:
+        """The positions that have the heading of a fold's summary, any session's."""
+
+    @property
     def cache_markers(self) -> Sequence[tuple[int, CacheMarker]]:
         """Each marker, after the position of its message."""
 
@@ -83,33 +93,95 @@ class History(Protocol):
 
 
 def sync(
-    session: SessionAggregate, history: History, *, known: int = 0, replace: bool = False
+    session: SessionAggregate,
+    history: History,
+    *,
+    known: int = 0,
+    replace: bool = False,
+    summary_at: int | None = None,
 ) -> Decision[Changes]:
     """Records what is new, retires what is gone and restores what has come back.
 
     A caller who knows that the first `known` messages are the conversation's first can say so.
-    That saves comparing them, and changes nothing else.
+    That saves comparing them, and changes nothing else. `summary_at` is the position of the
+    host's own summary, if the caller knows of one.
     """
     changes = Changes()
-    comparison = yield from _compare_after_returns(session, history, known, changes)
+    is_compacted = summary_at is not None and not replace
+    comparison = yield from _compare_after_returns(session, history, known, changes, is_compacted)
     plan = _plan(session, comparison, history.facts)
     is_returning = any(message.role not in SYSTEM_ROLES for message in plan.returning.values())
-    if not (comparison.related or is_returning or replace):
+    compacted = None
+    if comparison.related or not (replace or is_returning):
+        compacted = _compaction(session, history, comparison, plan, summary_at)
+    related = comparison.related or compacted is not None
+    is_vouched_for = summary_at is not None and summary_at not in history.headed
+    if not (related or is_returning or replace or is_vouched_for):
         raise UnrelatedHistory(session.id)
 
-    taken_back = yield from _retire_and_restore(session, plan, related=comparison.related)
+    plan.new.sort()
+    placements = _placements(history, plan, compacted.summary if compacted else summary_at)
+    if compacted:
+        yield from _record_compaction(session, compacted, plan, placements)
+    taken_back = yield from _retire_and_restore(session, plan, related=related)
     changes.retired = plan.retired
     changes.restored += plan.returning.values()
-    plan.new.sort()
-    leaving_refs = {message.ref for message in plan.retired}
-    placements = [
-        Placement(history.keep(new.position, leaving_refs), new.before, new.replaces)
-        for new in plan.new
-    ]
     changes.cache_markers = _placed_markers(session, history, comparison, plan)
     changes.recorded = yield from record(session, placements, changes.cache_markers)
     yield from _settle_arrivals(session, changes, anything_taken_back=bool(taken_back))
     return changes
+
+
+def _placements(history: History, plan: _Plan, summary: int | Message | None) -> list[Placement]:
+    leaving_refs = {message.ref for message in plan.retired}
+    placements = []
+    for position, before, replaces in plan.new:
+        facts = history.keep(position, leaving_refs)
+        if position == summary and facts.role == "user":  # no person typed it
+            facts = facts._replace(injected=EVERY_PART)
+        placements.append(Placement(facts, before, replaces))
+    return placements
+
+
+def _compaction(
+    session: SessionAggregate,
+    history: History,
+    comparison: Comparison,
+    plan: _Plan,
+    summary_at: int | None,
+) -> Compaction | None:
+    if not plan.retired or summary_at in history.headed:
+        return None
+    new = {new.position for new in plan.new}.difference(history.headed)
+    if summary_at is not None:
+        return compaction.stated(session, comparison, summary_at, new)
+    # A block keeps its messages' refs taken, which a session that has few cannot afford unasked.
+    if not comparison.related or session.profile.ref_capacity:
+        return None
+    return compaction.guessed(session, comparison, history.facts, new)
+
+
+def _record_compaction(
+    session: SessionAggregate, compacted: Compaction, plan: _Plan, placements: Sequence[Placement]
+) -> Decision[None]:
+    """Commits the block, and gives its messages their cause."""
+    summary, gone = compacted
+    places = {message.place for message in gone}
+    leaving = [place for left in plan.leaving.values() for place in left if place in places]
+    plan.leaving = {
+        cause: others
+        for cause, left in plan.leaving.items()
+        if (others := [place for place in left if place not in places])
+    }
+    if leaving:
+        plan.leaving.setdefault("compacted", []).extend(leaving)
+    if isinstance(summary, Message):
+        yield from compaction.commit(session, gone, summary, summary.number, summary.place)
+        return
+    index = [new.position for new in plan.new].index(summary)
+    facts, before, replaces, _ = placements[index]
+    number = Number(session.last_number + 1 + index)
+    yield from compaction.commit(session, gone, facts, number, before or replaces or Place(number))
 
 
 def _placed_markers(
@@ -129,7 +201,7 @@ def _placed_markers(
 
 
 def _compare_after_returns(
-    session: SessionAggregate, history: History, known: int, changes: Changes
+    session: SessionAggregate, history: History, known: int, changes: Changes, is_compacted: bool
 ) -> Decision[Comparison]:
     """Some retired messages have to be restored first, for the comparison to come out right."""
     incoming, summaries = history.facts, history.summaries
@@ -140,11 +212,12 @@ def _compare_after_returns(
         yield _restoration(session, returned)
         changes.restored += returned
     known = 0 if history.summaries else known
-    comparison = compare(session, incoming, summaries, history.without_thinking, known)
+    compared = partial(compare, session, incoming, summaries, history.without_thinking)
+    comparison = compared(known, is_compacted=is_compacted)
     if returned := _return_of_a_stretch(session, comparison, incoming):
         yield _restoration(session, returned)
         changes.restored += returned
-        comparison = compare(session, incoming, summaries, history.without_thinking)
+        comparison = compared(is_compacted=is_compacted)
     return comparison
 
 
@@ -223,7 +296,7 @@ def _restoration(session: SessionAggregate, messages: Sequence[Message]) -> Mess
 
 def _causes(difference: Difference, incoming: Sequence[MessageFacts]) -> list[RetireCause]:
     """Why each message of a stretch is gone, going by where it was and what took its place."""
-    gone, new, _, high, kept_ahead = difference
+    gone, new, _, high, _ = difference
     if not gone:
         return []
     otherwise: RetireCause = "edited" if new else "removed"
@@ -231,10 +304,8 @@ def _causes(difference: Difference, incoming: Sequence[MessageFacts]) -> list[Re
         return ["edited" if new and len(gone) == 1 else "rewound"] * len(gone)
     lost = sum(message.role not in SYSTEM_ROLES for message in gone)
     added = sum(incoming[index].role not in SYSTEM_ROLES for index in new)
-    # Many hosts keep the opening request when they drop or summarise the oldest turns.
-    is_oldest = not kept_ahead or (kept_ahead == 1 and lost >= 2 * (added + 1))
     cause = otherwise
-    if is_oldest and added < lost:
+    if compaction.is_of_the_oldest(difference, lost, added):
         cause = "compacted" if added else "truncated"
     return [otherwise if message.role in SYSTEM_ROLES else cause for message in gone]
 
@@ -271,6 +342,8 @@ def _settle_arrivals(
         may_return = ("edited", "detached")
     elif anything_taken_back:  # it may have been the message that was inserted into a block
         may_return = ("edited",)
-    if arrived or needed or may_return:
+    # A host's summary may have been rewritten in its place.
+    may_be_outdated = changes.retired and host_compactions.active(session)
+    if arrived or needed or may_return or may_be_outdated:
         change = Change(arrived=runs.of(arrived), needed=needed)
         yield from settle(session, change, may_return=may_return)

@@ -48,11 +48,12 @@ def match(
 
 
 def without_a_scrap(
-    session: SessionAggregate, old: Sequence[Item], matches: list[Match]
+    session: SessionAggregate, old: Sequence[Item], matches: list[Match], *, is_compacted: bool
 ) -> list[Match]:
     """Keeps only the system prompts matched, if the rest is no more than a shared greeting."""
     lead = leading_system(old)
-    if not _is_a_scrap(session, old, matches, lead):
+    keeps_the_newest = any(i + length == len(old) for i, _, length in matches[-1:])
+    if (is_compacted and keeps_the_newest) or not _is_a_scrap(session, old, matches, lead):
         return matches
     return [(i, j, min(length, lead - i)) for i, j, length in matches if i < lead]
 

@@ -20,6 +20,7 @@ from hypothesis.stateful import (
 )
 
 from foldbook import Ledger, RefsExhausted, Refused
+from tests.support.compacted import hosts_refs
 from tests.support.programs import LONG
 from tests.support.talk import (
     DIALECTS,
@@ -96,10 +97,11 @@ class Machine(RuleBasedStateMachine):
     def history(self):
         return self.head + [message for unit in self.units for message in unit]
 
-    def send(self, units):
+    def send(self, units, summary_at=None):
         before, self.units = self.units, units
         try:
-            view = self.session.sync(json.loads(json.dumps(self.history)), replace=True)
+            history = json.loads(json.dumps(self.history))
+            view = self.session.sync(history, replace=summary_at is None, summary_at=summary_at)
         except RefsExhausted:
             assert len(self.history) + len(self.taken_refs()) > self.capacity
             self.units = before
@@ -129,7 +131,7 @@ class Machine(RuleBasedStateMachine):
         return [name for name in self.meanings if name[0] == "m"]
 
     def live_refs(self):
-        return [ref for ref, info in self.session.refs().items() if info.status != "retired"]
+        return hosts_refs(self.session)
 
     def refs_by_unit(self):
         live = iter(self.live_refs()[len(self.head) :])
@@ -203,6 +205,16 @@ class Machine(RuleBasedStateMachine):
     @rule(by=st.integers(1, 3))
     def truncate(self, by):
         self.send(self.units[by:])
+
+    @precondition(lambda self: len(self.units) > 1)
+    @rule(ahead=st.integers(0, 1), by=st.integers(1, 6), is_stated=st.booleans())
+    def compact(self, ahead, by, is_stated):
+        kept, summary = self.units[:ahead], self.unit("user")
+        position = len(self.head) + sum(map(len, kept))
+        self.send([*kept, summary, *self.units[ahead + by :]], position if is_stated else None)
+        if is_stated and summary in self.units:
+            newest = self.session.blocks()[-1]
+            assert (newest.kind, newest.state) == ("host", "active")
 
     @rule(to=index)
     def go_back(self, to):
@@ -414,10 +426,19 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def what_is_pinned_is_in_view(self):
-        infos = [info for info in self.session.refs().values() if info.status != "retired"]
+        infos = list(map(self.session.refs().get, self.live_refs()))
         pinned = [info.ref for info in infos if self.meanings[info.ref] in self.pins]
         assert [info.ref for info in infos[len(self.head) :] if info.protected] == pinned
         assert {info.status for info in infos if info.protected} <= {"live"}
+
+    @invariant()
+    def a_hosts_block_has_its_summary_and_not_its_messages(self):
+        history = [self.shown(self.meanings[ref]) for ref in self.live_refs()]
+        for block in self.session.blocks():
+            if (block.kind, block.state) == ("host", "active"):
+                assert block.summary in json.dumps(history)
+                covered = [self.session.message(ref) for ref in block.covered if ref[0] == "m"]
+                assert all(message.cause for message in covered)
 
     @invariant()
     def off_stays_off(self):

@@ -12,6 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 
 from foldbook import Ledger, Refused
 from tests.support import api_rules
+from tests.support.compacted import hosts_refs
 from tests.support.programs import LONG
 from tests.support.shapes import SHAPES, STATE
 from tests.support.talk import DIALECTS, assistant, chat, refs, user
@@ -103,6 +104,13 @@ class Machine(RuleBasedStateMachine):
         cleared = json.loads(json.dumps(self.turns[at]).replace(': "output"', ': "cleared"'))
         self.send([*self.turns[:at], cleared, *self.turns[at + 1 :]])
 
+    @rule(by=st.integers(1, 5))
+    def compact(self, by):
+        self.earlier.append(self.turns)
+        summary = ("talk", [user(f"summary {next(self.serial)}"), assistant("Noted.")])
+        self.turns = [summary, *self.turns[by:]]
+        self.session.sync(self.history, summary_at=0)
+
     @rule(to=index)
     def go_back(self, to):
         if self.earlier:
@@ -183,7 +191,7 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def the_audit_has_everything(self):
-        live = [ref for ref, info in self.session.refs().items() if info.status != "retired"]
+        live = hosts_refs(self.session)
         assert [self.session.message(ref).body for ref in live] == self.history
 
 

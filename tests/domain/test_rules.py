@@ -28,6 +28,7 @@ def sync(session, words):
     sent = SimpleNamespace(
         facts=incoming,
         summaries={},
+        headed=(),
         cache_markers=(),
         keep=lambda position, leaving: incoming[position],
         without_thinking=None,
@@ -107,7 +108,6 @@ def test_a_history_that_is_sent_twice_changes_nothing():
         ("abXde", (3, 3), "edited"),
         ("abde", (3, 3), "removed"),
         ("cde", (1, 2), "truncated"),
-        ("Xde", (1, 3), "compacted"),
     ],
 )
 def test_a_retirement_has_its_cause(history, places, cause):
@@ -116,6 +116,16 @@ def test_a_retirement_has_its_cause(history, places, cause):
     events = when(session, sync(session, history))
 
     assert events[0] == MessagesRetired(places=(places,), cause=cause)
+
+
+def test_a_hosts_summary_is_committed_before_its_messages_are_retired():
+    session = given(recorded("abcde"))
+
+    commit, retirement, record = when(session, sync(session, "Xde"))
+
+    assert (commit.block.kind, commit.block.covers) == ("host", ((1, 3),))
+    assert retirement == MessagesRetired(places=((1, 3),), cause="compacted")
+    assert [message.number for message in record.messages] == [commit.block.summary_message]
 
 
 def test_an_unrelated_history_is_refused():

@@ -88,9 +88,7 @@ class Turns:
 
             def act(work: UnitOfWork) -> Changes:
                 nonlocal moment
-                changes, moment = self._sync(
-                    work, history, cache, replace or summary_at is not None
-                )
+                changes, moment = self._sync(work, history, cache, replace, summary_at)
                 if moment and is_to_be_stored:
                     stored_sync.store(work.opened, cache, last)
                 return changes
@@ -149,7 +147,12 @@ class Turns:
         return self._context.command(turn)
 
     def _sync(
-        self, work: UnitOfWork, history: NewHistory, cache: SyncCache, replace: bool
+        self,
+        work: UnitOfWork,
+        history: NewHistory,
+        cache: SyncCache,
+        replace: bool,
+        summary_at: int | None,
     ) -> tuple[Changes, Moment | None]:
         """Also gives the moment, if the conversation is now the history, message for message."""
         known = history.shared
@@ -158,7 +161,9 @@ class Turns:
             history.read_the_rest()
         self._agree_on_dialect(work, sorted(history.parsed_messages.items()))
         sent = _SentHistory(work, history, cache, self._counter)
-        changes = work.run(sync_history(work.session, sent, known=known, replace=replace))
+        changes = work.run(
+            sync_history(work.session, sent, known=known, replace=replace, summary_at=summary_at)
+        )
         adopt_copies(work, sent.kept, changes.recorded, self._counter)
         hide_summary_copies(work, changes.recorded + changes.restored)
         if not changes.recorded:
@@ -192,6 +197,7 @@ class _SentHistory:
     ) -> None:
         self.facts = history
         self.summaries = _own_summaries(work, cache.marked)
+        self.headed = [n for n, parsed in cache.marked.items() if parsed.summary_of]
         self.cache_markers = [
             (position, marker)
             for position, parsed in sorted(cache.marked.items())
@@ -265,7 +271,7 @@ def _own_summary(work: UnitOfWork, parsed: ParsedMessage) -> Block | None:
     """The block, in whatever state, if this is the summary that the view showed for it."""
     session = work.session
     record = session.index.block(parsed.summary_of) if parsed.summary_of else None
-    if not record or not record.block.summary:
+    if not record or not record.block.summary or record.block.kind == "host":
         return None
     if parsed.facts.role == "assistant" and record.block.role != "assistant":
         return None  # a reply that quotes it

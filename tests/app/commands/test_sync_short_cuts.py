@@ -72,6 +72,7 @@ class Twins:
         self.history = [SYSTEM]
         for n in range(8):
             self.history += [user(f"ask {n} {SECRET * (n == 2)}"), *self.exchange(), user("go on")]
+        self.uncompacted = list(self.history)
         self.sync(cold=True)
 
     def exchange(self):
@@ -117,6 +118,11 @@ class Twins:
             del history[at + 1 :]
         elif how == "truncate":
             del history[1 : where % 6]
+        elif how == "compact":
+            self.uncompacted = list(history)
+            history[1:at] = [user(f"Summary {next(self._calls)}")]
+        elif how == "go back":
+            self.history, self.uncompacted = self.uncompacted, history
         elif how == "view":
             self.history = self.slow.session("s").view(labels=where % 2 == 0).messages
         elif how == "grow":
@@ -161,7 +167,7 @@ def act_on(ledger, how, where):
 
 
 HOST = ["grow", "grow", "edit", "insert", "remove", "clear", "marker", "sdk", "key order", "id"]
-HOST += ["value", "rewind", "truncate", "view"]
+HOST += ["value", "rewind", "truncate", "view", "compact", "compact", "go back"]
 OTHERS = ["append", "fold", "retire", "undo", "erase", "redact", "remove session", "adopt", "sweep"]
 steps = st.tuples(
     st.sampled_from(HOST + OTHERS),
@@ -226,6 +232,13 @@ def test_a_new_process_reads_only_the_end_of_a_history(location):
     assert reads_of_a_cold_sync(location, history) == 12
     history[310] = user("edited")
     assert reads_of_a_cold_sync(location, history) == 332 - 288
+
+
+def test_a_new_process_reads_only_the_end_of_a_compacted_history(tmp_path):
+    history = [user("In short."), *chat(400)[71:]]
+    for each in (chat(400), history):
+        reads_of_a_cold_sync(tmp_path / "ledger.db", each)
+    assert reads_of_a_cold_sync(tmp_path / "ledger.db", history) == 10
 
 
 def test_a_long_lived_process_keeps_the_digest_up_to_date(tmp_path):
