@@ -27,7 +27,7 @@ from foldbook.domain.ref_reuse import still_own_refs
 from foldbook.domain.sync import compaction
 from foldbook.domain.sync.compaction import Compaction
 from foldbook.domain.sync.diff import Comparison, Difference, compare
-from foldbook.domain.sync.restore import come_back, earlier_form
+from foldbook.domain.sync.restore import come_back, earlier_form, same_message
 from foldbook.domain.values import (
     EVERY_PART,
     SYSTEM_ROLES,
@@ -214,7 +214,8 @@ def _compare_after_returns(
     known = 0 if history.summaries else known
     compared = partial(compare, session, incoming, summaries, history.without_thinking)
     comparison = compared(known, is_compacted=is_compacted)
-    if returned := _return_of_a_stretch(session, comparison, incoming):
+    returned = _return_of_a_stretch(session, comparison, incoming)
+    if returned := returned or _return_up_to_a_scrap(session, comparison, incoming):
         yield _restoration(session, returned)
         changes.restored += returned
         comparison = compared(is_compacted=is_compacted)
@@ -284,6 +285,24 @@ def _return_of_a_stretch(
             returned = come_back(session, incoming[new[0] :], low, high, probed).leading
             if len(returned) > 1 and len(returned) != len(new):
                 return returned
+    return []
+
+
+def _return_up_to_a_scrap(
+    session: SessionAggregate, comparison: Comparison, incoming: Sequence[MessageFacts]
+) -> list[Message]:
+    """Retired messages that lead up to the little that outlived them, which is then no chance.
+
+    That happens when a host goes back to before a compaction that kept a message or two.
+    """
+    if comparison.related or not comparison.differences:
+        return []
+    gone, new, low, high, _ = comparison.differences[-1]
+    returned = come_back(session, [incoming[position] for position in new], low, high).leading
+    if COINCIDENTAL_MESSAGES < len(returned) < len(new):
+        following = incoming[new[len(returned)]]
+        if any(same_message(session, message, following) for message in gone):
+            return returned
     return []
 
 

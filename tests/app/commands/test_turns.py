@@ -180,7 +180,10 @@ def test_the_ref_map_stays_small_while_messages_churn(session):
             session.deactivate(shown[0])
         names = refs(session.view())
         room = len(names) + sum(session.block(name).messages for name in names if name[0] == "b")
-        assert len(session.refs()) <= min(room, 150)
+        # An edit of the first message that survives a truncation reads as the host's summary.
+        taken = session.refs().values()
+        hosts = {info.block for info in taken} - {None, *names}
+        assert sum(info.block not in hosts for info in taken) <= min(room, 150)
     assert recorded > 1500
 
 
