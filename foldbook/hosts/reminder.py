@@ -37,11 +37,12 @@ def write(prompts: Sequence[Prompt], session_id: str, ledger: str) -> HookReply:
 
 
 def _how_to_recall(session_id: str, ledger: str) -> str:
+    # Not `search` or `show`, which are for an audit and reach what was taken back.
     command = shlex.join(["foldbook", "dropped", session_id, "--ledger", ledger])
     return (
         f"All that was dropped is kept, as session {session_id}. To recall some of it, use the "
         "tools `search`, `read` and `dropped` of the MCP server `foldbook`. Without them, run "
-        f"`{command}`, or likewise `foldbook search TEXT` and `foldbook show SESSION REF`."
+        f"`{command}`."
     )
 
 

@@ -322,3 +322,31 @@ def test_an_edit_of_json_keeps_every_comment_and_every_other_value(gaps, last, c
     document.remove((key,))
     assert document.values() == {k: v for k, v in expected.items() if k != key}
     assert document.text.count("note") == text.count("note") - inside
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "FOLDBOOK_LEDGER=/my/foldbook foldbook hook",
+        "nice -n 19 foldbook hook",
+        "ssh devbox foldbook hook",
+        "sh -c 'foldbook hook'",
+        "foldbook --ledger my.db hook",
+        "foldbook hook --ledger ~/my.db 2>>$HOME/log",
+    ],
+)
+def test_a_hook_that_the_person_has_wrapped_is_left_alone(home, command):
+    theirs = [{"hooks": [{"command": command}]}]
+    save(home, {".claude/settings.json": json.dumps({"hooks": {"Stop": theirs}})})
+
+    for remove in (False, True):
+        report = setup("claude-code", remove=remove, fix=True)
+
+        assert json.loads((home / ".claude/settings.json").read_text())["hooks"]["Stop"] == theirs
+        assert report.notes[0].startswith("Your own Stop hook")
+
+
+def test_the_ledger_stays_when_setup_is_run_again_without_one(home):
+    setup("codex", ledger="/my.db", fix=True)
+
+    assert setup("codex").files == []

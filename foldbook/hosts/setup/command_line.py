@@ -15,6 +15,8 @@ from foldbook.formats.files import checked_path
 
 _MODULE = "foldbook.cli"
 _PROGRAM = re.compile(r"(.*[/\\])?foldbook(\.cli|\.exe)?", re.IGNORECASE)
+# Quoting such a word again would change what the shell makes of it.
+_SHELL_SYNTAX = re.compile(r"^[;&|]+$|;$|^[0-9&]?[<>]|^~|\$|`")
 _SECRET_OPTION = re.compile("password|secret|scram")
 # Agents fill these in when they read their settings, and have no common way to escape them.
 _PLACEHOLDER = re.compile(r"\$[\w{]|\{(env|file):")
@@ -47,14 +49,28 @@ def for_ledger(location: str | os.PathLike[str] | None) -> Command:
 
 
 def options_in(words: Sequence[str], name: str) -> list[str] | None:
-    """The options that a person has added to `foldbook NAME`. None for any other command."""
-    if any(re.fullmatch(r"[;&|]+|.*;|[0-9&]?>.*", word) for word in words):  # it does more
+    """The options of a plain `foldbook NAME`. None for any other command, or a wrapped one."""
+    if any(_SHELL_SYNTAX.search(word) for word in words):
         return None
-    for n, (program, command) in enumerate(pairwise(words)):
-        if command == name and _PROGRAM.fullmatch(program):
-            pairs = pairwise(words[n + 1 :])
-            return [w for before, w in pairs if "--ledger" not in (before, w.partition("=")[0])]
-    return None
+    if _MODULE in words and list(words[1 : words.index(_MODULE)]) in (["-m"], ["-P", "-m"]):
+        words = words[words.index(_MODULE) :]
+    is_plain = len(words) > 1 and words[1] == name and _PROGRAM.fullmatch(words[0])
+    return list(words[2:]) if is_plain and "=" not in words[0].partition("/")[0] else None
+
+
+def mentions(words: Sequence[str], name: str) -> bool:
+    """Whether it seems to run `foldbook NAME` in some way, such as behind `nice` or `sh -c`."""
+    pairs = pairwise(["", *words])
+    words = [w for before, word in pairs for w in (word.split() if before == "-c" else [word])]
+    return any(_PROGRAM.fullmatch(word) and name in words[n:] for n, word in enumerate(words))
+
+
+def merged(words: list[str], options: list[str]) -> list[str]:
+    """Our words with the options that were there. A ledger among those stays unless we name one."""
+    if "--ledger" not in words:
+        return words + options
+    pairs = pairwise(["", *options])
+    return words + [w for before, w in pairs if "--ledger" not in (before, w.partition("=")[0])]
 
 
 def _program() -> list[str]:

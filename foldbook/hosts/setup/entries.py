@@ -1,6 +1,7 @@
 """Foldbook's own entries in a settings file: finds, adds and removes them."""
 
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
 
 from foldbook.hosts.setup import command_line
@@ -15,10 +16,12 @@ _TIMEOUT_SECONDS = 30  # the hook's own deadline comes well before
 
 def add_hooks(file: File, words: list[str]) -> None:
     for event, matcher in _EVENTS.items():
-        if found := _hooks_in(file, event):
+        if found := _hooks_in(file, event, _is_ours):
             for keys in found:
-                options = _hook_options(file.get(keys)) or []
-                file.set((*keys, "command"), shlex.join(words + options))
+                options = command_line.options_in(_words_of(file.get(keys)), "hook") or []
+                file.set((*keys, "command"), shlex.join(command_line.merged(words, options)))
+            continue
+        if _hooks_in(file, event, _is_handwritten):  # a second one would say everything twice
             continue
         hook = {"type": "command", "command": shlex.join(words), "timeout": _TIMEOUT_SECONDS}
         # It goes last, because Codex remembers which hooks are trusted by their positions.
@@ -28,28 +31,39 @@ def add_hooks(file: File, words: list[str]) -> None:
 
 def remove_hooks(file: File) -> None:
     for event in file.table_at(("hooks",)):
-        for keys in reversed(_hooks_in(file, event)):
+        for keys in reversed(_hooks_in(file, event, _is_ours)):
             is_alone = len(file.list_at(keys[:-1])) == 1
             file.remove(keys[:-2] if is_alone else keys)  # with its group, and the matcher
 
 
-def _hooks_in(file: File, event: str) -> list[Keys]:
+def events_with_handwritten_hooks(file: File) -> list[str]:
+    return [event for event in file.table_at(("hooks",)) if _hooks_in(file, event, _is_handwritten)]
+
+
+def _hooks_in(file: File, event: str, is_wanted: Callable[[list[str]], bool]) -> list[Keys]:
     found: list[Keys] = []
     groups = file.get(("hooks", event))
     for n, group in enumerate(groups if isinstance(groups, list) else ()):
         hooks = group.get("hooks") if isinstance(group, dict) else None
         for m, hook in enumerate(hooks if isinstance(hooks, list) else ()):
-            if _hook_options(hook) is not None:
+            if is_wanted(_words_of(hook)):
                 found.append(("hooks", event, n, "hooks", m))
     return found
 
 
-def _hook_options(hook: object) -> list[str] | None:
-    """None for a hook that is not ours."""
+def _is_ours(words: list[str]) -> bool:
+    return command_line.options_in(words, "hook") is not None
+
+
+def _is_handwritten(words: list[str]) -> bool:
+    return not _is_ours(words) and command_line.mentions(words, "hook")
+
+
+def _words_of(hook: object) -> list[str]:
     if isinstance(hook, dict) and isinstance(command := hook.get("command"), str):
         with suppress(ValueError):  # its quotes do not match
-            return command_line.options_in(shlex.split(command), "hook")
-    return None
+            return shlex.split(command)
+    return []
 
 
 def has_server(file: File, agent: Agent) -> bool:
@@ -59,7 +73,9 @@ def has_server(file: File, agent: Agent) -> bool:
 def add_server(file: File, agent: Agent, words: list[str]) -> None:
     keys = (agent.servers_key, _SERVER)
     if (options := _server_options(file, agent)) is not None:
-        for name, value in agent.launch(words + options).items():  # its other settings stay
+        for name, value in agent.launch(
+            command_line.merged(words, options)
+        ).items():  # the others stay
             file.set((*keys, name), value)
     elif file.table_at(keys):
         raise file.refusal(f"{'.'.join(keys)} does not run `foldbook mcp`. Rename or remove it")

@@ -29,7 +29,11 @@ def run(
     servers = [files.read(path, allows_comments=agent.allows_comments) for path in agent.servers]
     hooks = [files.read(agent.hooks, allows_comments=False)] if agent.hooks else []
 
-    notes = []
+    notes = [
+        f"Your own {event} hook names `foldbook hook`. It stays as it is, and none is added there."
+        for file in hooks
+        for event in entries.events_with_handwritten_hooks(file)
+    ]
     if remove:
         for file in hooks:
             entries.remove_hooks(file)
