@@ -8,11 +8,12 @@ messages that outlived it are. For example, with `|` for a `clear()`:
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from foldbook.domain import events
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.blocks import host_compactions
+from foldbook.domain.blocks import host_compactions, withdrawn
 from foldbook.domain.events import Stamped
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.layout import hidden_by
@@ -65,7 +66,16 @@ class Continuity:
             (session.is_current(item) or is_tool_output)
             and (runs.contains(self.own, item.place) or self._is_under_a_shown_import(item))
             and not runs.contains(session.summary_copies, item.place)
+            and not runs.contains(self._retired_by_hand, item.place)
         )
+
+    def is_withdrawn(self, block: Block) -> bool:
+        """Whether the model may be told of this compaction, but not be shown its summary."""
+        return withdrawn.is_withdrawn(self._session, block, self._retired_by_hand)
+
+    @cached_property
+    def _retired_by_hand(self) -> Runs:
+        return withdrawn.retired_by_hand(self._session)
 
     def _goes_on(self, survivors: Runs, was_emptied: bool) -> bool:
         still_here = runs.count(runs.intersection(survivors, self.own))
@@ -83,7 +93,7 @@ class Continuity:
 
     def _may_recall_block(self, block: Block) -> bool:
         session = self._session
-        if block.id in session.excluded:
+        if block.id in session.excluded or withdrawn.may_quote(block, self._retired_by_hand):
             return False
         if block.id in session.blocks:
             return True
