@@ -100,6 +100,14 @@ def test_other_changes_are_no_compaction(session, history):
     assert session.blocks() == []
 
 
+def test_a_session_with_few_refs_goes_on_releasing_them(ledger):
+    session = ledger.session("s", ref_capacity=8)
+    for start in range(0, 12, 2):
+        send(session, [user(f"Summary {start}"), *TALK[start : start + 6]])
+
+    assert session.blocks() == []
+
+
 def test_a_summary_with_nothing_to_cover_is_a_message(session):
     send(session, [FIRST, *TALK[:6]], summary_at=0)
     send(session, [FIRST, *TALK[4:8]], summary_at=0)
