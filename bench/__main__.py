@@ -5,13 +5,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import agents_sdk, growth, importing, storage, syncing, turns, views
+from bench import agents_sdk, growth, importing, pydantic_ai_calls, storage, syncing, turns, views
 from bench.corpus import samples_folder
 from bench.measuring import Skipped, heading
 from bench.run import Bench
 
 RATIOS = [m for topic in (turns, views, syncing, storage, importing) for m in topic.MEASURES]
 RATIOS += agents_sdk.MEASURES
+RATIOS += pydantic_ai_calls.MEASURES
 TABLES = {
     ("Measure", "Foldbook", "Yardstick", "Ratio", "Must", "Aim"): RATIOS,
     ("Work", "Time", "Peak memory"): growth.MEASURES,

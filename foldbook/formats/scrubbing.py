@@ -6,6 +6,7 @@ from typing import Any
 
 from foldbook.formats.dialects.base import Dialect, Json, object_at, objects_in
 from foldbook.formats.dialects.gemini import MEDIA_FIELDS, Gemini
+from foldbook.formats.dialects.pydantic_ai import CALLS, PydanticAI, is_result
 from foldbook.formats.escapes import Span, readings
 
 MARK = "[redacted]"
@@ -31,12 +32,16 @@ _GEMINI_HOLDERS = frozenset({*_GEMINI_TOOL_FIELDS, *MEDIA_FIELDS, "parts"})
 _GEMINI_FIELDS = _GEMINI_HOLDERS | frozenset(
     {"text", "thought", "thoughtSignature", "args", "response", "data", "mimeType", "fileUri"}
 )
+# pydantic-ai's parts have no `type` either. The names of their fields are the framework's.
+_PYDANTIC_AI_SHAPE = ("part_kind", "tool_call_id", "tool_name", "tool_kind", "outcome", "scope")
 
 
 def without(body: Any, find: Finder) -> Any:
     """A body with MARK for the secret, in all but its role, its kinds and its own ids."""
     if isinstance(body, list):
         return [without(inner, find) for inner in body]
+    if _is_pydantic_ais(body):
+        return body | {"parts": [_pydantic_ai_without(part, find) for part in body["parts"]]}
     if not isinstance(body, dict) or body.keys().isdisjoint(_SIGNS_OF_STRUCTURE):
         return _data_without(body, find)
     result: Json = {}
@@ -62,6 +67,8 @@ def holds_in_an_id(value: Any, find: Finder) -> bool:
     """Whether a body that `without` has cleaned still has the secret, in an id or a tool's name."""
     if isinstance(value, dict):
         ids = [inner for key, inner in value.items() if key in _PAIRING_FIELDS]
+        if "part_kind" in value:
+            ids.append(value.get("tool_name"))
         return holds(ids, find) or holds_in_an_id(list(value.values()), find)
     return isinstance(value, list) and any(holds_in_an_id(inner, find) for inner in value)
 
@@ -91,6 +98,34 @@ def _gemini_without(value: Any, find: Finder, *, is_tool: bool = False) -> Any:
             name = key if key in _GEMINI_FIELDS else _text_without(key, find)
             result[name] = _data_without(inner, find, encoded=key in ("data", "thoughtSignature"))
     return result
+
+
+def _is_pydantic_ais(body: Any) -> bool:
+    if not isinstance(body, dict) or body.keys() != {"kind", "parts"}:
+        return False
+    return body["kind"] in ("request", "response") and body["parts"] == objects_in(body["parts"])
+
+
+def _pydantic_ai_without(part: Json, find: Finder) -> Json:
+    def content_without(item: Any) -> Any:
+        if isinstance(item, list):
+            return list(map(content_without, item))
+        if not isinstance(item, dict) or not PydanticAI().treatment(item):
+            return _data_without(item, find)
+        # With a mark in it, a file could not be read back.
+        found = (_data_without(v, find, encoded=k == "data") != v for k, v in item.items())
+        return MARK if any(found) else item
+
+    result: Json = {}
+    for key, inner in part.items():
+        if key in _PYDANTIC_AI_SHAPE:
+            result[key] = inner
+        elif key == "content":
+            result[key] = content_without(inner)
+        else:
+            result[key] = _data_without(inner, find, encoded=key in _ENCODED_FIELDS)
+    is_lost_file = part.get("part_kind") == "file" and result.get("content") == MARK
+    return {"content": MARK, "part_kind": "text"} if is_lost_file else result
 
 
 def _data_without(value: Any, find: Finder, *, encoded: bool = False) -> Any:
@@ -173,7 +208,20 @@ def blanked(value: Any, dialect: Dialect) -> Any:
     if isinstance(dialect, Gemini) and isinstance(value, dict) and "parts" in value:
         parts = [_blanked_gemini_part(part) for part in objects_in(value["parts"])]
         return {"role": value.get("role"), "parts": parts}
+    if _is_pydantic_ais(value):
+        text = "text" if value["kind"] == "response" else "user-prompt"
+        return value | {"parts": [_blanked_pydantic_ai_part(p, text) for p in value["parts"]]}
     return _blanked(value, dialect)
+
+
+def _blanked_pydantic_ai_part(part: Json, text_kind: str) -> Json:
+    kind = part.get("part_kind")
+    pairing = {key: part[key] for key in ("part_kind", "tool_call_id", "tool_name") if key in part}
+    if kind in CALLS:
+        return pairing | {"args": {}}
+    if is_result(part) or kind in ("system-prompt", "thinking"):
+        return pairing | {"content": MARK}
+    return {"content": MARK, "part_kind": text_kind}
 
 
 def _blanked_gemini_part(part: Json) -> Json:

@@ -9,12 +9,13 @@ from foldbook.formats.dialects.openai_chat import OpenAIChat
 from foldbook.formats.dialects.openai_responses import OpenAIResponses
 from foldbook.formats.dialects.opencode import Opencode
 from foldbook.formats.dialects.pi import Pi
+from foldbook.formats.dialects.pydantic_ai import PydanticAI
 
 __all__ = ["PLAIN", "WIRE", "Dialect", "Json", "named", "recognise"]
 
 PLAIN = Dialect()
 WIRE = (OpenAIChat(), Anthropic(), OpenAIResponses())
-_OF_HOSTS = (BillionContext(), Gemini(), Opencode(), Pi())
+_OF_HOSTS = (BillionContext(), Gemini(), Opencode(), Pi(), PydanticAI())
 _BY_NAME = {dialect.name: dialect for dialect in (*WIRE, *_OF_HOSTS)}
 
 
