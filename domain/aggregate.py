@@ -106,6 +106,10 @@ class SessionAggregate(State):
             self._order = Order(self.insertions)
         return self._order
 
+    def borrow_order(self, later: "SessionAggregate") -> None:
+        """Places never move, so a later order serves a past state that takes no more events."""
+        self._order = later.order
+
     @property
     def all_places(self) -> Runs:
         return runs.span(1, self.last_number)

@@ -49,9 +49,13 @@ def reissued_since(session: SessionAggregate, block: Block) -> Ref | None:
     return None
 
 
+def reissues_refs(session: SessionAggregate) -> bool:
+    return bool(session.profile.ref_capacity)
+
+
 def last_number_then(session: SessionAggregate) -> int:
     """What a new fold notes, so that `reissued_since` can tell what its refs meant."""
-    return session.last_number if session.profile.ref_capacity else 0
+    return session.last_number if reissues_refs(session) else 0
 
 
 def keeping_cited_refs(

@@ -23,7 +23,7 @@ from foldbook.domain.messages import Placement, folded_calls, record, retirement
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.order import END
 from foldbook.domain.positions.runs import Runs
-from foldbook.domain.ref_reuse import last_number_then, still_own_refs
+from foldbook.domain.ref_reuse import reissues_refs, still_own_refs
 from foldbook.domain.sync import compaction
 from foldbook.domain.sync.compaction import Compaction
 from foldbook.domain.sync.diff import Comparison, Difference, compare
@@ -156,8 +156,7 @@ def _compaction(
     if summary_at is not None:
         return compaction.stated(session, comparison, summary_at, new)
     # A block keeps its messages' refs taken, which a session that has few cannot afford unasked.
-    reissues_refs = bool(last_number_then(session))
-    if not comparison.related or reissues_refs:
+    if not comparison.related or reissues_refs(session):
         return None
     return compaction.guessed(session, comparison, history.facts, new)
 

@@ -226,3 +226,12 @@ def test_a_fork_that_is_cut_ahead_of_the_summary_lacks_it(session):
 
     assert (early.view().messages, early.blocks()) == (TALK[:1], [])
     assert (late.view().messages, states(late)) == ([TALK[0], FIRST, TALK[6]], {"b1": "active"})
+
+
+def test_the_summary_is_found_once_and_the_full_transcript_has_what_went(session):
+    history = chat(12)
+    session.sync(history)
+    session.sync([user("A summary of the start."), *history[8:]])
+
+    assert [hit.ref for hit in session.search("summary of the start")] == ["m00013"]
+    assert "message 1\n" in session.markdown(full=True)

@@ -51,6 +51,8 @@ def describe(
     block, before = record.block, opened.past_copy(record.version - 1)
     version, input_tokens, _ = settled(opened, record)
     after = opened.at(version)
+    for past in (before, after):  # with a rolling summary, each would be long to work out
+        past.session.borrow_order(opened.session)
     gone = _covered_in(before.live_view.items, block)
     shown = list(filter(only, gone))
     left = entries_of(opened, shown)

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from foldbook.app.context import SessionContext
+from foldbook.domain.blocks import host_compactions
+from foldbook.domain.positions import runs
 from foldbook.domain.refs import name_of
 from foldbook.domain.values import Item, speaker
 from foldbook.store.open_session import OpenSession
@@ -22,7 +24,10 @@ def transcript(context: SessionContext, *, full: bool) -> Iterator[str]:
             return f"{heading}as the model sees it.\n", opened.live_view.items
         # A summary stays where the ledger has no originals to show instead.
         lone = [block for block in session.shown_blocks if not block.hides and block.summary]
-        return f"{heading}with nothing folded.\n", session.items(session.live, lone)
+        places = session.live
+        for block in host_compactions.active(session).values():
+            places = runs.union(places, block.covers)
+        return f"{heading}with nothing folded.\n", session.items(places, lone)
 
     heading, items = context.query(outline)
     yield heading

@@ -125,7 +125,7 @@ def _marks(opened: OpenSession, most_replacements: int) -> list[Mark]:
 
 def _mark(stamped: Stamped, undone: set[str]) -> Mark | None:
     event, block = stamped.event, None
-    if isinstance(event, events.BlockCommitted) and event.block.kind in ("fold", "imported"):
+    if isinstance(event, events.BlockCommitted) and event.block.is_compaction:
         block = event.block.id
     kind = _mark_kind(kind_of(event))
     at = to_datetime(stamped.at)

@@ -108,7 +108,7 @@ def _bodies_of(stamped: Stamped) -> Sequence[tuple[Item | None, Digest | None]]:
     match event := stamped.event:
         case MessagesRecorded():
             return [(message, message.body) for message in event.messages]
-        case BlockCommitted(block=block):
+        case BlockCommitted(block=block) if not block.summary_message:  # that is found itself
             return [(block, block.kept_text), (block, block.body)]
     return [(None, digest) for owner, digest in event.bodies() if owner == SYSTEM]
 
