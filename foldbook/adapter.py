@@ -33,6 +33,7 @@ Summarize = Callable[[Excerpt], str | Awaitable[str]]
 _log = logging.getLogger(__name__)
 
 _CHARACTERS_PER_TOKEN = 4
+_MARGIN = 0.03  # of a budget, since no provider has counted the newest messages yet
 RECALL_TOOLS = ("search_context", "decompress")  # those of `Session.tools` that only read
 _SHARE_OF_THE_EXCERPT = 8  # a summary is asked to be this many times shorter
 _SUMMARY_WORDS = range(40, 601)
@@ -100,9 +101,12 @@ class _Turn(NamedTuple):
     def sync(self, session: Session) -> View:
         """Also after folding, since a run on another branch may have synced in the meantime."""
         # The framework has said which conversation this is, so even a wholly new history is its.
-        return session.sync(
-            self.history, replace=True, system=self.system, summary_at=self.summary_at
-        )
+        # A summary says as much, and that it stands for what is gone, which `replace` would deny.
+        is_new = self.summary_at is None
+        sync = partial(session.sync, self.history, replace=is_new, summary_at=self.summary_at)
+        view = sync(system=self.system)
+        # To `sync`, None means that the instructions are unchanged. Here there are none.
+        return sync(system="") if self.system is None and view.system else view
 
 
 class Recorder:
@@ -176,7 +180,8 @@ class Recorder:
         # The provider's last count has the instructions and the tools in it, if there is a count.
         beside = sum(len(json.dumps(part, default=str)) for part in (system, tools) if part)
         uncounted = beside // _CHARACTERS_PER_TOKEN - (view.context_tokens - view.tokens)
-        return Call(session, view, tools, max(1, self._budget - max(0, uncounted)))
+        room = self._budget - int(_MARGIN * self._budget) - max(0, uncounted)
+        return Call(session, view, tools, max(1, room))
 
 
 def summary_prompt(excerpt: Excerpt) -> str:
