@@ -5,7 +5,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import agents_sdk, growth, importing, pydantic_ai_calls, storage, syncing, turns, views
+from bench import (
+    agents_sdk,
+    growth,
+    importing,
+    langchain_agent,
+    pydantic_ai_calls,
+    storage,
+    syncing,
+    turns,
+    views,
+)
 from bench.corpus import samples_folder
 from bench.measuring import Skipped, heading
 from bench.run import Bench
@@ -13,6 +23,7 @@ from bench.run import Bench
 RATIOS = [m for topic in (turns, views, syncing, storage, importing) for m in topic.MEASURES]
 RATIOS += agents_sdk.MEASURES
 RATIOS += pydantic_ai_calls.MEASURES
+RATIOS += langchain_agent.MEASURES
 TABLES = {
     ("Measure", "Foldbook", "Yardstick", "Ratio", "Must", "Aim"): RATIOS,
     ("Work", "Time", "Peak memory"): growth.MEASURES,

@@ -6,6 +6,7 @@ from typing import Any
 
 from foldbook.formats.dialects.base import Dialect, Json, object_at, objects_in
 from foldbook.formats.dialects.gemini import MEDIA_FIELDS, Gemini
+from foldbook.formats.dialects.langchain import LangChain
 from foldbook.formats.dialects.pydantic_ai import CALLS, PydanticAI, is_result
 from foldbook.formats.escapes import Span, readings
 
@@ -13,7 +14,9 @@ MARK = "[redacted]"
 
 Finder = Callable[[str], Iterable[Span]]  # where a text has the secret
 
-_ENCODED_FIELDS = frozenset({"signature", "encrypted_content", "data", "file_data", "imageBase64"})
+_ENCODED_FIELDS = frozenset(
+    {"signature", "encrypted_content", "data", "file_data", "imageBase64", "base64"}
+)
 _LONGEST_COINCIDENCE = 12  # a shorter secret can turn up in base64 by chance
 _SHAPE_FIELDS = frozenset({"role", "type", "contentType", "status"})
 _PAIRING_FIELDS = frozenset(
@@ -240,7 +243,8 @@ def _blanked(value: Any, dialect: Dialect) -> Any:
         return [blanked(inner, dialect) for inner in value]
     if not isinstance(value, dict):
         return value and MARK
-    if dialect.treatment(value) == "media" and "id" not in value:  # a block, and not an item
+    is_a_block = "id" not in value or isinstance(dialect, LangChain)  # and not a whole item
+    if dialect.treatment(value) == "media" and is_a_block:
         return {"type": dialect.text_block, "text": MARK}
     result: Json = {}
     for key, inner in value.items():

@@ -5,6 +5,7 @@ from foldbook.formats.dialects.anthropic import Anthropic
 from foldbook.formats.dialects.base import Dialect, Json
 from foldbook.formats.dialects.billion_context import BillionContext
 from foldbook.formats.dialects.gemini import Gemini
+from foldbook.formats.dialects.langchain import LangChain
 from foldbook.formats.dialects.openai_chat import OpenAIChat
 from foldbook.formats.dialects.openai_responses import OpenAIResponses
 from foldbook.formats.dialects.opencode import Opencode
@@ -15,7 +16,7 @@ __all__ = ["PLAIN", "WIRE", "Dialect", "Json", "named", "recognise"]
 
 PLAIN = Dialect()
 WIRE = (OpenAIChat(), Anthropic(), OpenAIResponses())
-_OF_HOSTS = (BillionContext(), Gemini(), Opencode(), Pi(), PydanticAI())
+_OF_HOSTS = (BillionContext(), Gemini(), LangChain(), Opencode(), Pi(), PydanticAI())
 _BY_NAME = {dialect.name: dialect for dialect in (*WIRE, *_OF_HOSTS)}
 
 
