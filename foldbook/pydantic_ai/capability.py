@@ -1,6 +1,5 @@
 """The hooks that record a run and fold its requests."""
 
-import json
 from collections import OrderedDict
 from dataclasses import replace
 from functools import partial
@@ -25,11 +24,10 @@ from pydantic_ai.models import Model, ModelRequestContext
 
 from foldbook import AsyncLedger, Excerpt, InvalidInput, Ledger
 from foldbook.adapter import Call, RecallTool, Recorder, Summarize, recall_tools, summary_prompt
-from foldbook.pydantic_ai.history import DIALECT, History, Json
+from foldbook.pydantic_ai.history import DIALECT, History
 from foldbook.pydantic_ai.runs import Run
 
 _HISTORIES_KEPT = 32  # between runs, so that a conversation's next run converts only its news
-_REDACTED = "[redacted]"
 
 
 class FoldbookCapability(AbstractCapability[Any]):
@@ -91,8 +89,8 @@ class FoldbookCapability(AbstractCapability[Any]):
         run.call = call = await self._begin(ctx, run, request_context)
         view = call.view
         if not self._folds:
-            if view.messages != run.history.recorded:
-                await self._recorder.ledger.run(lambda _: _send_instead(call, run.history.recorded))
+            # The request is to record what is sent, though someone may have folded by hand.
+            view.messages[:] = run.history.recorded
             return request_context
         if is_first:
             run.task = next((e.ref for e in reversed(view.entries) if e.speaker == "user"), None)
@@ -187,17 +185,6 @@ def _instructions_of(request: ModelRequestContext) -> str | None:
 
 def _has_a_prompt(message: ModelMessage) -> bool:
     return any(isinstance(part, UserPromptPart) for part in message.parts)
-
-
-def _send_instead(call: Call, history: list[Json]) -> None:
-    """Has the request record the whole history, where the view differs, as after a fold by hand.
-
-    Not if something is redacted: the request would store it again.
-    """
-    blocks = [entry.ref for entry in call.view.entries if entry.speaker == "summary"]
-    held = [call.view.messages, *map(call.session.expand, blocks)]
-    if _REDACTED not in json.dumps(held):
-        call.view.messages[:] = history
 
 
 def _key(ctx: RunContext[Any]) -> tuple[str | None, str | None]:

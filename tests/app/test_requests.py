@@ -103,3 +103,16 @@ def test_a_wrong_request_is_refused_by_name(ledger, session):
         session.record_request(view, usage={"input_tokens": -1})
     with pytest.raises(InvalidInput, match="has no recorded requests"):
         session.request(1)
+
+
+def test_a_request_does_not_store_an_erased_message_again(ledger, session):
+    history = [user("the plover is the password"), assistant("Noted.")]
+    session.append(history)
+    ledger.redact_ref("s", "m1", fix=True)
+    view = session.view()
+    view.messages[:] = history
+
+    session.record_request(view)
+
+    assert session.request(1).messages == session.view().messages
+    assert ledger.redact("plover").bodies == 0

@@ -8,6 +8,8 @@ from foldbook.domain.errors import InvalidInput
 from foldbook.domain.requests import RequestFacts
 from foldbook.domain.values import SentBody, SentItem, Usage
 from foldbook.formats.body import Body
+from foldbook.formats.fingerprint import fingerprint
+from foldbook.formats.scrubbing import blanked
 from foldbook.store.unit_of_work import UnitOfWork
 
 
@@ -29,5 +31,15 @@ def record_request(
     )
     items: list[SentItem] | None = None
     if (changed := view.changed_messages()) is not None:
-        items = [SentBody(work.keep(m), "") if isinstance(m, Body) else m for m in changed]
+        items = [_kept(work, m) if isinstance(m, Body) else m for m in changed]
     return info(work.run(requests.record(session, facts, items)), work.at)
+
+
+def _kept(work: UnitOfWork, body: Body) -> SentBody:
+    """A caller may still have a message that was erased here, and put it back in."""
+    words = fingerprint(body.value())
+    for owner, erasure in work.session.erasures.items():
+        if erasure.fingerprint == words:
+            blank = Body.of(blanked(body.value(), work.opened.content.dialect))
+            return SentBody(work.keep(blank), owner)
+    return SentBody(work.keep(body, words), "")
