@@ -69,9 +69,12 @@ class Continuity:
             and not runs.contains(self._retired_by_hand, item.place)
         )
 
-    def is_withdrawn(self, block: Block) -> bool:
-        """Whether the model may be told of this compaction, but not be shown its summary."""
-        return withdrawn.is_withdrawn(self._session, block, self._retired_by_hand)
+    @cached_property
+    def withdrawn_blocks(self) -> list[Block]:
+        """The compactions that the model may be told of, but not be shown the summaries of."""
+        session, retired = self._session, self._retired_by_hand
+        blocks = (record.block for record in session.index.blocks()) if retired else ()
+        return [block for block in blocks if withdrawn.is_withdrawn(session, block, retired)]
 
     @cached_property
     def _retired_by_hand(self) -> Runs:
@@ -93,7 +96,9 @@ class Continuity:
 
     def _may_recall_block(self, block: Block) -> bool:
         session = self._session
-        if block.id in session.excluded or withdrawn.may_quote(block, self._retired_by_hand):
+        if block.id in session.excluded or withdrawn.may_quote(
+            session, block, self._retired_by_hand
+        ):
             return False
         if block.id in session.blocks:
             return True

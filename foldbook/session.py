@@ -289,7 +289,7 @@ class Session:
         home: str | os.PathLike[str] | None = None,
         keep_prompts: bool = False,
     ) -> Resumed:
-        """Writes a new session for the agent that this one came from. Changes nothing else.
+        """Writes a new session for the agent that this one came from, after importing its news.
 
         `before` undoes that compaction and keeps what was said since, while `at` goes back in time.
         `keep_prompts` leaves the summaries, and brings back only the prompts that they hide.

@@ -1,6 +1,7 @@
 """Commands that add events to one session."""
 
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -139,7 +140,17 @@ def adopt(
 def retire(run: Invocation, session: SessionName, refs: Refs, reason: Reason = None) -> Output:
     """Take messages, with their tool exchanges, out of the conversation. The audit keeps them."""
     found = run.session(session)
-    return _changed(run, found, "retired", found.retire(*refs, reason=reason))
+    active = {block.id for block in found.blocks() if block.state == "active"}
+    retired = found.retire(*refs, reason=reason)
+    notes = [
+        f"The summary of {block.id} may quote what you retired, so it is withdrawn, "
+        "and its other originals are back in the view."
+        for block in found.blocks()
+        if block.id in active and block.state == "inactive"
+    ]
+    if retired and found.is_resumable:
+        notes.append("`resume` and recall give no summary that may quote it, even a later one.")
+    return _changed(run, found, "retired", retired, notes)
 
 
 @group.command
@@ -213,7 +224,9 @@ def _switched(run: Invocation, session: Session, block: BlockInfo) -> Output:
     return Output(block, [line], hint=reaching_the_agent(run, session), committed=True)
 
 
-def _changed(run: Invocation, session: Session, verb: str, refs: list[str]) -> Output:
+def _changed(
+    run: Invocation, session: Session, verb: str, refs: list[str], notes: Sequence[str] = ()
+) -> Output:
     line = f"{verb.capitalize()} {listed(refs)}." if refs else f"Nothing changed: already {verb}."
     hint = reaching_the_agent(run, session) if refs else None
-    return Output({verb: refs}, [line], hint=hint, committed=True)
+    return Output({verb: refs}, [line, *notes], hint=hint, committed=True)

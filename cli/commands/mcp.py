@@ -1,5 +1,6 @@
 """The command that serves agents."""
 
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -32,6 +33,9 @@ def mcp(
     """
     from foldbook.servers.mcp import server  # slow to import
 
+    for folder in project or ():
+        if not os.path.isdir(os.path.expanduser(folder)):  # noqa: PTH111, PTH112  # never raise
+            raise typer.BadParameter(f"there is no folder {folder}.", param_hint="--project")
     recall = run.ledger(create=True).recall(also=project or (), all_projects=all_projects)
     run.stop_progress(for_good=True)
     if sys.stdin.isatty():

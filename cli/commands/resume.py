@@ -55,9 +55,12 @@ def resume(
 
 
 def _what_is_back(new: Resumed) -> str:
+    back = []
+    if new.undone:
+        back.append(f"the originals in place of {listed(new.undone)}")
     if new.prompts:
-        return f", with {plural(new.prompts, 'dropped prompt')} brought back"
-    return f", with the originals in place of {listed(new.undone)}" if new.undone else ""
+        back.append(f"{plural(new.prompts, 'dropped prompt')} brought back")
+    return f", with {' and '.join(back)}" if back else ""
 
 
 def reaching_the_agent(run: Invocation, session: Session) -> str | None:

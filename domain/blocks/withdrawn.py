@@ -5,6 +5,7 @@ one from before. Neither is given to a model again, though the compaction itself
 """
 
 from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.ids import Place
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.values import Block
@@ -15,10 +16,18 @@ def retired_by_hand(session: SessionAggregate) -> Runs:
     return runs.of(place for place, how in gone.items() if how.cause == "manual")
 
 
-def may_quote(block: Block, places: Runs) -> bool:
-    """An agent's summary has also read the messages that it left in place."""
-    read = runs.union(block.covers, block.spared) if block.kind == "imported" else block.covers
-    return block.hides and bool(runs.intersection(read, places))
+def may_quote(session: SessionAggregate, block: Block, places: Runs) -> bool:
+    """An agent's summary has also read the prompts that it left in place, as Codex does."""
+    if not (block.hides and places):
+        return False
+    if block.kind != "imported":
+        return bool(runs.intersection(block.covers, places))
+    read = runs.union(block.covers, block.spared)
+    # A prompt that is ahead of the first reply, or was retired already, is not noted as spared.
+    just_ahead = runs.intersection(runs.of(Place(first - 1) for first, _ in read), places)
+    return bool(runs.intersection(read, places)) or any(
+        message.role == "user" for message in session.messages_at(just_ahead)
+    )
 
 
 def is_withdrawn(session: SessionAggregate, block: Block, retired: Runs) -> bool:
@@ -26,7 +35,7 @@ def is_withdrawn(session: SessionAggregate, block: Block, retired: Runs) -> bool
     return (
         block.kind == "imported"
         and block.id not in session.excluded
-        and may_quote(block, retired)
+        and may_quote(session, block, retired)
         and session.cause_of(block) in (None, "distilled", "edited")
         and bool(runs.intersection(block.covers, session.live))
     )

@@ -17,6 +17,7 @@ from foldbook.formats.dialects.base import Dialect, Json
 from foldbook.formats.output_file import replacing
 from foldbook.formats.tokens import TokenCounter, estimate_tokens
 from foldbook.hosts.new_session import NewFile, Resumer, Setting
+from foldbook.hosts.refreshing import refresh
 from foldbook.store.open_session import OpenSession
 
 RESUMABLE = {"claude-code": "claude_code", "codex": "codex", "opencode": "opencode", "pi": "pi"}
@@ -36,12 +37,12 @@ def resume(
 ) -> Resumed:
     def read(opened: OpenSession) -> tuple[Profile, Dialect, str | None, str | None, Conversation]:
         session, content = opened.session, opened.content
-        _check_source(session.id, session.profile.source)
         chosen = resumption.choose(opened, at, before, keep_prompts=keep_prompts)
         return session.profile, content.dialect, content.project, session.last_request.model, chosen
 
+    host = _checked_source(context.id, context.query(lambda opened: opened.session.profile.source))
+    why_stale = refresh(context, host, home)
     profile, dialect, project, model, conversation = context.query(read)
-    host = str(profile.source)
     resumer: Resumer = import_module(f"foldbook.hosts.{RESUMABLE[host]}.resume").RESUMER
     turns, put_back = resumer.prepare(conversation)
     turns = _opened_by_the_user(turns, dialect, context.id)
@@ -50,8 +51,11 @@ def resume(
 
     sent = [*put_back, *(turn.message for turn in turns)]
     tokens = _tokens(sent, dialect, context.counter) + max(0, conversation.unestimated_tokens or 0)
-    warnings = [*_overflow(conversation, tokens), *new.warnings]
-    if before and not (conversation.prompts if keep_prompts else conversation.undone):
+    warnings = [*_withdrawals(conversation), *_overflow(conversation, tokens), *new.warnings]
+    if why_stale:
+        warnings.append(f"{why_stale}, so a rewind or a turn since the last import is missing.")
+    is_back = conversation.prompts if keep_prompts else conversation.undone
+    if before and not is_back and before not in conversation.withdrawn:
         lost = "prompts" if keep_prompts else "messages"
         warnings.append(f"{before} hides no {lost} from the agent now, so none have come back.")
     if not profile.complete:
@@ -75,13 +79,14 @@ def resume(
     )
 
 
-def _check_source(session_id: str, source: str | None) -> None:
-    if source not in RESUMABLE:
+def _checked_source(session_id: str, source: str | None) -> str:
+    if source is None or source not in RESUMABLE:
         origin = f"came from {source}" if source else "was not imported from an agent"
         raise Refused(
             f"session {session_id} {origin}. "
             "Only those of Claude Code, Codex, pi and opencode can be resumed."
         )
+    return source
 
 
 def _opened_by_the_user(turns: list[Turn], dialect: Dialect, session_id: str) -> list[Turn]:
@@ -112,11 +117,20 @@ def _tokens(messages: Iterable[Json], dialect: Dialect, counter: TokenCounter | 
     return sum(counter(m) if counter else estimate_tokens(dialect.parts(m)) for m in messages)
 
 
+def _withdrawals(conversation: Conversation) -> Iterator[str]:
+    for block in conversation.withdrawn:
+        yield (
+            f"The summary of {block} may quote a message that you retired, "
+            "so the new session has its other originals instead."
+        )
+
+
 def _overflow(conversation: Conversation, tokens: int) -> Iterator[str]:
     """The ledger does not know the model's limit, nor whether a compaction was asked for."""
     fullest = conversation.fullest
+    can_take_less = set(conversation.undone) - set(conversation.withdrawn)
     if fullest and tokens >= _NEARLY * max(fullest.tokens, conversation.largest_request):
-        instead = " Keeping only the prompts takes less." if conversation.undone else ""
+        instead = " Keeping only the prompts takes less." if can_take_less else ""
         yield (
             f"The agent compacted this session at {fullest.tokens:,} tokens ({fullest.block}). "
             f"If that was for lack of room, it will soon do so again.{instead}"

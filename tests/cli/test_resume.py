@@ -30,6 +30,8 @@ def test_it_resumes_the_folders_latest_session(run, tmp_path):
         "Reading s, the latest session of this folder's project.",
         "The agent compacted this session at 39 tokens (b1). If that was for lack of room,"
         " it will soon do so again. Keeping only the prompts takes less.",
+        "Its transcript is not in the agent's folder,"
+        " so a rewind or a turn since the last import is missing.",
     ]
 
 
@@ -68,3 +70,19 @@ def test_dropped_leads_to_a_command_that_works(run):
     suggested = re.search("`foldbook (resume [^`]*)`", run("dropped s").err)[1]
 
     assert run(f"{suggested} --home there --json").json["undone"] == ["b1"]
+
+
+def test_retiring_a_folded_message_says_that_its_summary_goes(run):
+    assert run("retire s m1").out.splitlines() == [
+        "Retired m00001.",
+        "The summary of b1 may quote what you retired, so it is withdrawn,"
+        " and its other originals are back in the view.",
+        "`resume` and recall give no summary that may quote it, even a later one.",
+    ]
+
+
+def test_the_server_refuses_a_project_that_is_not_there(run):
+    ran = run("mcp --project nowhere")
+
+    assert ran.status == 2
+    assert "there is no folder nowhere." in ran.err

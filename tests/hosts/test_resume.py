@@ -14,6 +14,10 @@ from tests.support.api_rules import anthropic_tools_are_paired
 from tests.support.transcripts import boundary, claude, codex, item, opencode, pi, said
 
 HOSTS = ("claude-code", "codex", "pi", "opencode")
+NO_TRANSCRIPT = (
+    "Its transcript is not in the agent's folder,"
+    " so a rewind or a turn since the last import is missing."
+)
 LEAD = "Another language model started to solve this problem.\n"
 
 
@@ -244,7 +248,7 @@ def test_it_warns_only_near_the_size_that_was_compacted(load, home, project):
 
     assert (round(whole.tokens, -2), round(lean.tokens, -2), whole.counted) == (15000, 5000, True)
     assert whole.warnings[0].startswith("The agent compacted this session at 15,004 tokens (b1).")
-    assert lean.warnings == []
+    assert lean.warnings == [NO_TRANSCRIPT]
 
 
 # Valid requests

@@ -6,6 +6,7 @@ that the hook has handed back.
 """
 
 import re
+from typing import Any
 
 from foldbook.app.model_tools import quoting
 from foldbook.domain.values import Message
@@ -14,6 +15,7 @@ from foldbook.formats.dialects.base import Part
 from foldbook.store.open_session import OpenSession
 
 REMINDER_OPENING = "Foldbook: the conversation was just compacted."
+LEFT_OUT = "[What Foldbook recalled here is left out. Ask again if you need it.]"
 
 # Hosts put the server's name before the tool's: `mcp__foldbook__read`, `foldbook_read`.
 _TOOL = re.compile(r"(?:\w*[_.])?foldbook[_.]+(?:search|read|dropped)")
@@ -37,6 +39,38 @@ def rest_of(message: Json, dialect: Dialect) -> str | None:
     return "\n".join(f"{p.tool}({p.text})" if p.kind == "call" else p.text for p in readable)
 
 
+def emptied(message: Json, dialect: Dialect) -> Json:
+    """The message with such calls and answers left in place, as a request needs, but wordless."""
+    is_ours = any(p.kind != "text" and _is_ours(p, message) for p in dialect.parts(message))
+    result: Json = _emptied(message) if is_ours else message
+    return result
+
+
+def _emptied(value: Any) -> Any:
+    if isinstance(value, str) and quoting.has_an_answer(value):
+        return quoting.ahead_of_any_answer(value) + LEFT_OUT
+    if isinstance(value, list):
+        return list(map(_emptied, value))
+    if not isinstance(value, dict):
+        return value
+    fields = {key: _emptied(inner) for key, inner in value.items()}
+    tool = str(fields.get("name") or fields.get("tool"))
+    if tool == "exec" and _IN_A_SCRIPT.search(str(fields.get("input"))):
+        return fields | {"input": f"// {LEFT_OUT}"}
+    return _without_arguments(fields) if _is_our_tool(tool, fields) else fields
+
+
+def _without_arguments(call: Json) -> Json:
+    if isinstance(state := call.get("state"), dict):  # opencode's
+        return call | {"state": _without_arguments(state)}
+    named = (key for key in ("input", "arguments") if key in call)
+    return call | {key: "{}" if isinstance(call[key], str) else {} for key in named}
+
+
+def _is_our_tool(tool: str, call: Json) -> bool:
+    return any(map(_TOOL.fullmatch, (tool, f"{call.get('namespace')}.{tool}")))
+
+
 def _is_ours(part: Part, message: Json) -> bool:
     if part.kind == "result":
         return quoting.has_an_answer(part.text)
@@ -46,5 +80,4 @@ def _is_ours(part: Part, message: Json) -> bool:
         return False
     if part.tool == "exec":
         return bool(_IN_A_SCRIPT.search(part.text))
-    names = (part.tool, f"{message.get('namespace')}.{part.tool}")
-    return any(map(_TOOL.fullmatch, names))
+    return _is_our_tool(part.tool, message)

@@ -44,6 +44,10 @@ def has_an_answer(text: str) -> bool:
     return bool(_HEADING.search(text))
 
 
+def ahead_of_any_answer(text: str) -> str:
+    return _HEADING.split(text, maxsplit=1)[0]
+
+
 def page(passages: Iterable[Passage], offset: int) -> Iterator[Passage]:
     """As much as fits after `offset` characters of text. Later passages are never asked for."""
     room, position = PAGE, 0

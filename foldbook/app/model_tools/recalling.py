@@ -8,6 +8,7 @@ from foldbook.app.model_tools import own_calls, quoting
 from foldbook.app.model_tools.quoting import Passage, Quotation, literal
 from foldbook.app.queries import describe, dropped, recall, search
 from foldbook.app.queries.prompts import EarlierPrompts
+from foldbook.app.queries.unused_copies import is_unused_copy
 from foldbook.app.results import BlockInfo, Hit, MessageInfo
 from foldbook.domain.errors import InvalidInput, Refused
 from foldbook.domain.refs import block_id_in, look_up
@@ -22,6 +23,7 @@ _LONGEST_PROMPT = 1000  # characters, in the list of what was dropped
 _MOST_FILES = 40
 _AT_ONCE_MICROSECONDS = 60_000_000  # sessions that were active this close together run side by side
 _MOST_AT_ONCE = 16
+_WITHDRAWN = "Its summary is kept back, since it may quote a message that the user has retired."
 
 
 def named(sessions: Sequence[Listing], name: str) -> str:
@@ -39,6 +41,8 @@ def current(repository: Repository, sessions: Sequence[Listing]) -> str:
     """Most hosts do not say which session calls, but its transcript ends with that call."""
     if not sessions:
         raise Refused("no session of this project has been recorded yet.")
+    with repository.storage.reading():
+        sessions = [r for r in sessions if not is_unused_copy(repository.storage, r)] or sessions
     since = sessions[0].updated - _AT_ONCE_MICROSECONDS
     active = [row for row in sessions[:_MOST_AT_ONCE] if row.updated >= since]
     for row in active:
@@ -94,9 +98,12 @@ def _hit(hit: Hit) -> Quotation:
 def read(opened: OpenSession, ref: str, offset: int) -> list[Passage]:
     originals = recall.originals(opened, ref)  # which refuses what was taken back
     item = look_up(opened.session, ref)
-    if isinstance(item, Block) and recall.Recallable().allows(opened, item):
-        originals.insert(0, describe.block_info(opened, item))
+    recallable = recall.Recallable()
     passages: list[Passage] = []
+    if isinstance(item, Block) and recallable.allows(opened, item):
+        originals.insert(0, describe.block_info(opened, item))
+    elif isinstance(item, Block) and recallable.is_withdrawn(opened, item):
+        passages.append(_WITHDRAWN)
     for original in originals:
         # A host's instructions can run to pages, and it sends them again after a compaction.
         if isinstance(item, Block) and isinstance(original, MessageInfo) and _is_hosts(original):
@@ -123,8 +130,10 @@ def _quoted(opened: OpenSession, original: MessageInfo | BlockInfo | str, ref: s
 
 
 def what_was_dropped(opened: OpenSession, block: str | None, offset: int) -> list[Passage]:
-    allows = partial(recall.Recallable().allows, opened)
-    records = [record for record in dropped.compactions(opened) if allows(record.block)]
+    recallable, records = recall.Recallable(), dropped.compactions(opened)
+    allows = partial(recallable.allows, opened)
+    withdrawn = {r.block.id for r in records if recallable.is_withdrawn(opened, r.block)}
+    records = [r for r in records if r.block.id in withdrawn or allows(r.block)]
     session = f"Session {literal(opened.session.id)}"
     if block is not None:
         block = block_id_in(block)
@@ -135,18 +144,19 @@ def what_was_dropped(opened: OpenSession, block: str | None, offset: int) -> lis
         return [f"{session} has no compaction in its conversation."]
     earlier = EarlierPrompts()
     each = (dropped.describe(opened, record, allows, earlier) for record in reversed(records))
-    passages = (passage for one in each for passage in _losses(one))
+    passages = (passage for one in each for passage in _losses(one, one.block in withdrawn))
     return [
         f"{session}, newest first. `read` gives a whole message, or all that a block replaced.",
         *quoting.page(passages, offset),
     ]
 
 
-def _losses(one: Dropped) -> Iterator[Passage]:
+def _losses(one: Dropped, is_withdrawn: bool) -> Iterator[Passage]:
+    undone = " It has since been undone." if one.undone else ""
     yield (
         f"Block {literal(one.block)} replaced {one.messages} messages at {one.at:%Y-%m-%d %H:%M %Z}"
         f" ({one.tokens_before} to {one.tokens_after} tokens)."
-        + (" It has since been undone." if one.undone else "")
+        + (f" {_WITHDRAWN}" if is_withdrawn else undone)
     )
     for prompt in reversed(one.prompts):
         source = {

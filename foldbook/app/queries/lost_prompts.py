@@ -1,18 +1,18 @@
 """The person's own prompts that the model no longer has, however many compactions ago."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from foldbook.app.queries import cut_copies
 from foldbook.app.queries.dropped import compactions
 from foldbook.app.queries.prompts import Typed, typed_among
 from foldbook.domain.positions import runs
+from foldbook.domain.values import Message
 from foldbook.formats.scrubbing import MARK
 from foldbook.store.open_session import OpenSession
 
 # Why a host's compaction may be inactive here. It knows nothing of a fold or a `deactivate`.
 _STILL_IN_FORCE = (None, "distilled", "manual")
-_CUT = re.compile(r"\n?…\d+ tokens truncated…\n?")  # in the text, or as a part of its own
 
 
 class Prompt(NamedTuple):
@@ -26,9 +26,7 @@ def lost_prompts(opened: OpenSession, *, is_compacting: bool) -> list[Prompt]:
     `is_compacting` is for a compaction that is not recorded yet, which may take any prompt.
     """
     session = opened.session
-    typed = list(
-        filter(_is_request, typed_among(opened, session.messages_at(opened.ref_map.in_use)))
-    )
+    typed = list(requests_among(opened, session.messages_at(opened.ref_map.in_use)))
     standings = opened.ref_map.standings([one.message for one in typed])
     hidden = [
         record.block.covers
@@ -39,8 +37,6 @@ def lost_prompts(opened: OpenSession, *, is_compacting: bool) -> list[Prompt]:
     lost: dict[str, Prompt] = {}
     kept = set()
     for message, ref, _, text in present:
-        if _is_cut_copy(text, lost):
-            continue
         if is_compacting or any(runs.contains(covers, message.place) for covers in hidden):
             lost.pop(text, None)  # of equal prompts, the last one counts
             lost[text] = Prompt(ref, text)
@@ -49,10 +45,9 @@ def lost_prompts(opened: OpenSession, *, is_compacting: bool) -> list[Prompt]:
     return [prompt for text, prompt in lost.items() if text and text not in kept]
 
 
-def _is_cut_copy(text: str, originals: Iterable[str]) -> bool:
-    """Codex keeps prompts after a compaction, and cuts the middle from the last that fits."""
-    start, *rest = _CUT.split(text)
-    return bool(rest) and any(o.startswith(start) and o.endswith(rest[-1]) for o in originals)
+def requests_among(opened: OpenSession, messages: Sequence[Message]) -> Iterator[Typed]:
+    """What the person has asked of the agent, and so what is worth giving back to it."""
+    return filter(_is_request, typed_among(opened, cut_copies.without_them(opened, messages)))
 
 
 def _is_request(typed: Typed) -> bool:

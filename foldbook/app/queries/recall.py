@@ -1,7 +1,9 @@
 """What the model may look up again: its own conversation, and never what was taken back."""
 
+from functools import partial
+
 from foldbook.app.context import SessionContext
-from foldbook.app.queries import describe, search
+from foldbook.app.queries import cut_copies, describe, search, summary_replies
 from foldbook.app.results import BlockInfo, Hit, MessageInfo
 from foldbook.domain.blocks import orphans
 from foldbook.domain.continuity import Continuity
@@ -27,7 +29,9 @@ def originals(opened: OpenSession, ref: str) -> list[MessageInfo | BlockInfo | s
     if name_of(item) in session.excluded:
         raise Refused(f"{name_of(item)} was swept, because it belongs to another conversation.")
     continuity = Continuity(session)
-    if not continuity.may_recall(item):
+    may_recall = partial(_may_recall, opened, continuity)
+    is_withdrawn = isinstance(item, Block) and item in continuity.withdrawn_blocks
+    if not (may_recall(item) or is_withdrawn):
         raise Refused(f"{name_of(item)} is no longer part of this conversation.")
     if isinstance(item, Message):
         return [*describe.message_infos(opened, [item] if item.body else [])]
@@ -36,9 +40,9 @@ def originals(opened: OpenSession, ref: str) -> list[MessageInfo | BlockInfo | s
         for member in describe.members_of(session, item)
         if member.body
     ]
-    if members := list(filter(continuity.may_recall, members)):
+    if members := list(filter(may_recall, members)):
         return [*describe.infos(opened, members)]
-    kept_text = opened.content.kept_text_of(item)
+    kept_text = None if is_withdrawn else opened.content.kept_text_of(item)
     return [kept_text] if kept_text and _may_be_our_own(opened, item) else []
 
 
@@ -52,12 +56,32 @@ class Recallable:
         return [self.allows(opened, item) for item in items]
 
     def allows(self, opened: OpenSession, item: Item) -> bool:
+        if not _may_recall(opened, self._continuity(opened), item):
+            return False
+        return isinstance(item, Message) or _may_be_our_own(opened, item)
+
+    def is_withdrawn(self, opened: OpenSession, block: Block) -> bool:
+        """Its summary is not allowed, but the rest of what it replaced is."""
+        return block in self._continuity(opened).withdrawn_blocks
+
+    def _continuity(self, opened: OpenSession) -> Continuity:
         key = (id(opened.session), opened.session.version)
         if key not in self._known:
             self._known[key] = Continuity(opened.session)
-        if not self._known[key].may_recall(item):
-            return False
-        return isinstance(item, Message) or _may_be_our_own(opened, item)
+        return self._known[key]
+
+
+def _may_recall(opened: OpenSession, continuity: Continuity, item: Item) -> bool:
+    """A copy of a prompt or of a summary goes with its original."""
+    if not continuity.may_recall(item):
+        return False
+    if isinstance(item, Block) or not item.body:
+        return True
+    if item.role == "assistant":
+        replies = summary_replies.texts_for(opened, continuity.withdrawn_blocks)
+        return not replies or opened.content.texts_of([item])[0].strip() not in replies
+    originals = cut_copies.originals_of(opened, [item]).values()
+    return all(continuity.may_recall(m) and not cut_copies.is_erased(opened, m) for m in originals)
 
 
 def _may_be_our_own(opened: OpenSession, block: Block) -> bool:

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from foldbook.app.arguments import When
+from foldbook.app.model_tools import own_calls
+from foldbook.app.queries import cut_copies, old_reminders, summary_replies
 from foldbook.app.queries.dropped import compactions
-from foldbook.app.queries.prompts import typed_among
+from foldbook.app.queries.lost_prompts import requests_among
+from foldbook.app.queries.old_reminders import Reminded
 from foldbook.app.queries.versions import as_of
 from foldbook.domain.aggregate import SessionAggregate
+from foldbook.domain.blocks import withdrawn
 from foldbook.domain.events import MessagesRecorded
 from foldbook.domain.ids import Place
 from foldbook.domain.positions import runs
@@ -35,7 +39,7 @@ class Resumed:
     tokens: int  # an estimate for its first request
     counted: bool  # the estimate rests on a provider's count, and so has the instructions and tools
     undone: list[str]  # the blocks whose originals are back
-    prompts: int  # brought back by `keep_prompts`
+    prompts: int  # brought back by `keep_prompts`, or in place of the hook's reminder
     warnings: list[str]
 
 
@@ -57,7 +61,8 @@ class Compaction(NamedTuple):
 class Conversation(NamedTuple):
     turns: list[Turn]
     undone: list[str]
-    summaries: list[str]  # of all its compactions, shown or not
+    withdrawn: list[str]  # compactions whose summaries may quote what was retired by hand
+    summary_replies: set[str]  # of all its compactions, shown or not
     prompts: int
     unestimated_tokens: int | None  # what the provider counted beyond the messages
     fullest: Compaction | None  # of the host's own compactions
@@ -69,13 +74,12 @@ def choose(
 ) -> Conversation:
     """The view at a moment, less what has been swept or retired by hand since."""
     now, past = opened.session, as_of(opened, at).session
-    retired = _retired_by_hand(now)
-    retired_since = runs.intersection(retired, past.live)
+    retired = withdrawn.retired_by_hand(now)
     taken_out = runs.union(retired, runs.union(now.summary_copies, past.summary_copies))
     places = runs.difference(past.live, taken_out)
 
     def is_spoiled(block: Block) -> bool:
-        return block.id in now.excluded or bool(runs.intersection(block.covers, retired_since))
+        return block.id in now.excluded or withdrawn.may_quote(now, block, retired)
 
     is_to_undo = _undoing(now, before)
     shown = list(_in_force(now, past.shown_blocks, is_spoiled))
@@ -83,13 +87,13 @@ def choose(
     blocks = shown if keep_prompts else unfolded
     items = [item for item in past.items(places, blocks) if item.body]
     items = _as_first_sent(opened, past, items)
-    turns = _turns(opened, items, retired)
-
-    prompts: dict[Place, Turn] = {}
-    if keep_prompts:
-        hidden = runs.difference(hidden_by(shown), hidden_by(unfolded) if before else ())
-        prompts = _prompts(opened, past, runs.intersection(places, hidden), items)
-        turns = _with_prompts(past, items, turns, prompts, shown)
+    hidden = runs.intersection(places, hidden_by(blocks))
+    asked_for = runs.difference(hidden, hidden_by(unfolded) if before else ())
+    asked_for = asked_for if keep_prompts else ()
+    items = _without_cut_copies(opened, items, runs.difference(hidden, asked_for))
+    said, reminded = _without_reminders(opened, items, _turns(opened, items, retired))
+    prompts = _prompts(opened, past, hidden, asked_for, reminded, items)
+    turns = _with_prompts(past, said, prompts, blocks)
 
     undone = _undone(now, past.shown_blocks, blocks)
     # The count from before a compaction is the one that was taken of these very messages.
@@ -102,17 +106,13 @@ def choose(
     return Conversation(
         turns,
         undone=[block.id for block in undone],
-        summaries=opened.content.texts_of(record.block for record in compactions(opened)),
+        withdrawn=_withdrawn(opened, past, retired),
+        summary_replies=summary_replies.texts_for(opened, (r.block for r in compactions(opened))),
         prompts=len(prompts),
         unestimated_tokens=unestimated,
         fullest=max(_host_compactions(opened), key=lambda each: each.tokens, default=None),
         largest_request=max((tokens for tokens, _ in counts), default=0),
     )
-
-
-def _retired_by_hand(session: SessionAggregate) -> Runs:
-    gone = session.index.retirements(runs.difference(session.all_places, session.live))
-    return runs.of(place for place, how in gone.items() if how.cause == "manual")
 
 
 # Blocks
@@ -157,6 +157,14 @@ def _undone(session: SessionAggregate, shown: list[Block], left: list[Block]) ->
             undone[block.id] = block
             pending += session.children_of(block)
     return sorted(undone.values(), key=lambda block: session.record_of(block.id).version)
+
+
+def _withdrawn(opened: OpenSession, past: SessionAggregate, retired: Runs) -> list[str]:
+    return [
+        block.id
+        for block, _, version in compactions(opened)
+        if version <= past.version and withdrawn.is_withdrawn(opened.session, block, retired)
+    ]
 
 
 def _host_compactions(opened: OpenSession) -> Iterator[Compaction]:
@@ -206,35 +214,71 @@ def _turns(opened: OpenSession, items: Sequence[Item], retired: Runs) -> list[Tu
         is_after_a_gap = first_gap is not None and session.order.rank(item.place) > first_gap
         if is_redacted or is_after_a_gap or item.replaces or item.number > last_unfolded:
             is_unchanged = False
+        message = own_calls.emptied(original := body.value(), opened.content.dialect)
+        is_unchanged = is_unchanged and message is original
         is_injected = item.injected == EVERY_PART
-        turns.append(Turn(body.value(), is_injected, False, is_redacted, is_unchanged))
+        turns.append(Turn(message, is_injected, False, is_redacted, is_unchanged))
     return turns
 
 
+def _without_cut_copies(opened: OpenSession, items: list[Item], still_hidden: Runs) -> list[Item]:
+    """Such a copy stays only where it is all that the model will have of a prompt."""
+    originals = cut_copies.originals_of(opened, [i for i in items if isinstance(i, Message)])
+    needless = {
+        number
+        for number, whole in originals.items()
+        if cut_copies.is_erased(opened, whole) or not runs.contains(still_hidden, whole.place)
+    }
+    return [item for item in items if isinstance(item, Block) or item.number not in needless]
+
+
+def _without_reminders(
+    opened: OpenSession, items: Sequence[Item], turns: Sequence[Turn]
+) -> tuple[list[tuple[Item, Turn]], dict[Place, Reminded]]:
+    """Also gives the prompts that they quote. One that this session lacks takes their place."""
+    said: list[tuple[Item, Turn]] = []
+    reminded: dict[Place, Reminded] = {}
+    inherited: set[str] = set()
+    for item, turn in zip(items, turns, strict=True):
+        if not (reminder := old_reminders.text_of(opened, item, turn.message)):
+            said.append((item, turn))
+        for prompt in old_reminders.prompts_in(opened, reminder):
+            if prompt.original:
+                reminded[prompt.original.place] = prompt
+            elif prompt.quotation not in inherited:
+                inherited.add(prompt.quotation)
+                said.append((item, Turn(opened.content.dialect.user_message(prompt.quotation))))
+    return said, reminded
+
+
 def _prompts(
-    opened: OpenSession, past: SessionAggregate, hidden: Runs, shown: Sequence[Item]
+    opened: OpenSession,
+    past: SessionAggregate,
+    hidden: Runs,
+    asked_for: Runs,
+    reminded: dict[Place, Reminded],
+    shown: Sequence[Item],
 ) -> dict[Place, Turn]:
     """Only what the person typed, without the files and images that came with it."""
 
     def typed(items: Iterable[Item]) -> dict[Place, str]:
         texts: dict[Place, list[str]] = {}
-        for one in typed_among(opened, [item for item in items if isinstance(item, Message)]):
-            if one.kind in ("prompt", "rejection"):
-                texts.setdefault(one.message.place, []).append(one.text)
+        for one in requests_among(opened, [item for item in items if isinstance(item, Message)]):
+            texts.setdefault(one.message.place, []).append(one.text)
         return {place: "\n".join(pieces) for place, pieces in texts.items()}
 
-    still_there, dialect = set(typed(shown).values()), opened.content.dialect
-    return {
-        place: Turn(dialect.user_message(text))
-        for place, text in typed(past.messages_at(hidden)).items()
-        if text not in still_there and text.split()[0] != "/compact"
-    }
+    wanted = runs.union(asked_for, runs.intersection(hidden, runs.of(reminded)))
+    still_there, prompts = set(typed(shown).values()), {}
+    for place, text in typed(past.messages_at(wanted)).items():
+        if text not in still_there:
+            words = text if runs.contains(asked_for, place) else reminded[place].as_much_of(text)
+            prompts[place] = Turn(opened.content.dialect.user_message(words))
+    return prompts
 
 
 def _with_prompts(
     session: SessionAggregate,
-    items: Sequence[Item],
-    turns: Sequence[Turn],
+    said: Sequence[tuple[Item, Turn]],
     prompts: dict[Place, Turn],
     blocks: Sequence[Block],
 ) -> list[Turn]:
@@ -243,7 +287,7 @@ def _with_prompts(
     # At one place there can stand a message, then prompts, and then a summary.
     placed = [
         ((rank(place_of(item)), 2 if isinstance(item, Block) else 0, 0), turn)
-        for item, turn in zip(items, turns, strict=True)
+        for item, turn in said
     ]
     for place, turn in prompts.items():
         anchor = next(b.anchor for b in blocks if b.hides and runs.contains(b.covers, place))

@@ -23,7 +23,6 @@ _PUT_BACK_TEXT = re.compile(
     r"|<(\w+[_ ]instructions|environment_context|collaboration_mode|model_switch)>)"
 )
 _USUAL_PROVIDER = "openai"
-_CUT = re.compile(r"…\d+ tokens truncated…")
 _NAMES = ("phase", "namespace")
 _LABELS = "internal_chat_message_metadata_passthrough"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -45,17 +44,10 @@ def _text(turn: Turn) -> str:
 
 
 def _without_leftovers(conversation: Conversation) -> Iterator[Turn]:
-    """A compaction leaves the reply that became its summary, and a cut copy of a long prompt."""
-    summaries = {text.partition("\n")[2].strip() for text in conversation.summaries} - {""}
-    prompts: list[str] = []
+    """A compaction leaves the reply that became its summary."""
+    summaries = conversation.summary_replies
     for turn in conversation.turns:
-        role, text = turn.message.get("role"), _text(turn)
-        if role == "user":
-            start, *ends = map(str.strip, _CUT.split(text))
-            if ends and any(p.startswith(start) and p.endswith(ends[-1]) for p in prompts):
-                continue
-            prompts.append(text.strip())
-        if role != "assistant" or text.strip() not in summaries:
+        if turn.message.get("role") != "assistant" or _text(turn).strip() not in summaries:
             yield turn
 
 
