@@ -5,11 +5,12 @@ import runpy
 import sys
 import threading
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
-from langchain.agents import create_agent
+from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import (
     ClearToolUsesEdit,
     ContextEditingMiddleware,
@@ -30,9 +31,10 @@ from langchain_core.messages import (
 from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
+from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.graph.message import REMOVE_ALL_MESSAGES
+from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 from langgraph.types import Command, Send
 
 from foldbook import AsyncLedger, InvalidInput
@@ -437,6 +439,22 @@ def test_a_branch_that_is_synced_while_another_is_summarised_does_not_reach_it(l
 
     assert model.received[-1][-1].content == TASK
     assert "Another" not in str(model.received[-1])
+
+
+def test_a_state_that_is_checkpointed_as_deltas(ledger):
+    deltas = DeltaChannel(lambda old, writes: reduce(add_messages, writes, old))
+
+    class State(AgentState):
+        messages: Annotated[list, deltas]
+
+    model = saying(*reads(5))
+    agent = agent_with(ledger, model, budget=700, state_schema=State)
+    ask(agent)
+
+    state = ask(agent, "More.")
+
+    assert len(state["messages"]) == len(ledger.find("t").refs(released=True)) == 14
+    assert_requests_are(ledger.find("t"), model.received)
 
 
 def recalling(messages):
