@@ -166,7 +166,7 @@ def test_the_new_session_is_a_branch_of_its_origin(ledger, origin, again, projec
     new = again(origin, before="b1")
 
     assert {info.id: info.parent for info in ledger.sessions()} == {"s": None, new.id: "s"}
-    assert ledger.latest(project).id == new.id
+    assert ledger.latest(project).id == "s"  # until something is said in the new one
 
 
 def test_a_summary_is_not_taken_for_a_prompt(origin, again):

@@ -240,6 +240,15 @@ def test_a_cut_copy_goes_with_its_original(ledger, load, recall, again, tmp_path
     assert "blunder" not in reply.context
 
 
+def test_a_cut_copy_is_no_dropped_prompt_but_a_paste_with_that_mark_is(load):
+    pasted = "It printed 1…5 tokens truncated…9"
+    records = [codex("session_meta", id="s"), *said(PASTE, "a1"), codex_compaction(CUT)]
+
+    first, second = load([*records, *said(pasted, "a2"), codex_compaction()]).dropped()
+
+    assert [prompt.text for prompt in first.prompts + second.prompts] == [PASTE, pasted]
+
+
 # A ledger that is behind
 
 
@@ -274,3 +283,4 @@ def test_a_copy_is_the_current_session_only_once_it_is_used(ledger, home, recall
     ledger.import_paths(new.path)
 
     assert new.id in recall.dropped()
+    assert ledger.latest(home).id == new.id

@@ -6,6 +6,7 @@ from itertools import takewhile
 from foldbook.app.arguments import to_datetime
 from foldbook.app.entries import Entry, Part, entries_of
 from foldbook.app.findings import Dropped, DroppedPrompt
+from foldbook.app.queries import cut_copies
 from foldbook.app.queries.aftermath import settled
 from foldbook.app.queries.file_names import FileNames
 from foldbook.app.queries.prompts import EarlierPrompts, Typed, typed_among
@@ -61,8 +62,8 @@ def describe(
     wording = Wording(summary)
     # Some hosts send a prompt again after the summary.
     still_there = {typed.text for typed in typed_among(opened, _copies(opened, after, record))}
-    prompts = [_judged(typed, wording) for typed in typed_among(opened, shown)]
-    spared = list(typed_among(opened, list(filter(only, _spared(before, block, gone)))))
+    prompts = [_judged(typed, wording) for typed in _typed(opened, shown)]
+    spared = list(_typed(opened, list(filter(only, _spared(before, block, gone)))))
     quoted_before = _quoted_before(opened, before, block, earlier or EarlierPrompts())
     judged_again = (_judged(typed, wording) for typed in quoted_before if only(typed.message))
     names = FileNames(opened.content.project)
@@ -86,6 +87,10 @@ def describe(
         edited_files=[name for name in files if used[name]],
         project=opened.content.project,
     )
+
+
+def _typed(opened: OpenSession, messages: Sequence[Message]) -> Iterator[Typed]:
+    return typed_among(opened, cut_copies.without_them(opened, messages))
 
 
 def _covered_in(view: Sequence[Item], block: Block) -> list[Message]:

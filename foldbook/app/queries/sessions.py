@@ -17,6 +17,7 @@ from foldbook.app.arguments import (
 from foldbook.app.metadata import Changes, value_in
 from foldbook.app.queries import folders
 from foldbook.app.queries.folders import Folder, UnknownProject
+from foldbook.app.queries.unused_copies import is_unused_copy
 from foldbook.app.results import ProjectInfo, SessionInfo
 from foldbook.domain.errors import (
     AmbiguousSession,
@@ -92,13 +93,13 @@ def projects(storage: Storage) -> list[ProjectInfo]:
 
 
 def latest(storage: Storage, folder: Folder | None) -> str:
-    """A sub-agent's session counts only in a project that has no other."""
+    """A sub-agent's session, or an unused copy, counts only in a project that has no other."""
     given = folders.checked_folder("." if folder is None else folder)
     with storage.reading():
         for digests in folders.projects_around(storage, given):
             newest = None
             for row in storage.sessions.matching([Condition(traits.PROJECT, digests)]):
-                if not row.is_sub_agent:
+                if not (row.is_sub_agent or is_unused_copy(storage, row)):
                     return row.session
                 newest = newest or row.session
             if newest:

@@ -181,12 +181,15 @@ def test_the_latest_is_of_the_nearest_project(stored, worked, home, monkeypatch)
 
 def test_a_fork_is_no_sub_agent(ledger, worked, tmp_path):
     worked(ledger, "main", "/shop", 10)
-    worked(ledger, "branch", "/shop", 20, forked_from_id="main")
+    header = codex("session_meta", id="branch", cwd="/shop", forked_from_id="main")
+    copied, new = said("u1", "u2")
+    records = [header, copied | {"timestamp": at(15)}, new | {"timestamp": at(20)}]
+    ledger.import_paths(write(tmp_path / "branch.jsonl", records))
     assert ledger.latest("/shop").id == "branch"
 
     header = {"type": "session", "version": 3, "id": "pi", "cwd": "/shop"}
-    turn = pi("u1", None) | {"timestamp": at(30)}
-    records = [header | {"parentSession": "/sessions/1_main.jsonl"}, turn]
+    turns = [pi("u1", None) | {"timestamp": at(10)}, pi("u2", "u1") | {"timestamp": at(30)}]
+    records = [header | {"parentSession": "/sessions/1_main.jsonl"}, *turns]
     ledger.import_paths(write(tmp_path / "pi.jsonl", records))
     assert ledger.latest("/shop").id == "pi"
 
