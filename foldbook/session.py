@@ -16,7 +16,7 @@ from foldbook.app.arguments import (
     checked_name,
 )
 from foldbook.app.commands import budget, edit, fold, foreign_summaries, start
-from foldbook.app.commands.record_request import record_request
+from foldbook.app.commands.record_request import record_request, with_reply
 from foldbook.app.commands.turn import Turns
 from foldbook.app.context import SessionContext
 from foldbook.app.entries import Excerpt
@@ -139,13 +139,28 @@ class Session:
     # Requests
 
     def record_request(
-        self, view: View, *, usage: Any = None, model: str | None = None, tools: Any = None
+        self,
+        view: View,
+        *,
+        usage: Any = None,
+        model: str | None = None,
+        tools: Any = None,
+        reply: Iterable[Any] | None = None,
     ) -> RequestInfo:
-        """Records that `view` was sent. `usage` is the response's, from either SDK."""
+        """Records that `view` was sent. `usage` is the response's, from either SDK.
+
+        The messages in `reply` are appended in the same transaction: both are recorded, or neither.
+        """
         checked("the view", view, View, "a View")
         counted, defined = usage_in(usage), None if tools is None else Body.of(tools)
         name = None if model is None else checked_name("a model's name", model)
-        return self._command(lambda work: record_request(work, view, counted, name, defined))
+
+        def record(work: UnitOfWork) -> RequestInfo:
+            return record_request(work, view, counted, name, defined)
+
+        if reply is None:
+            return self._command(record)
+        return with_reply(self._context, record, reply, self._turns.dialect)
 
     def requests(self) -> list[RequestInfo]:
         """Every call to the model, with what the provider counted."""

@@ -1,11 +1,14 @@
 """Requests of an embedded session."""
 
+import asyncio
+import logging
+
 import pytest
 from anthropic.types import Usage as AnthropicUsage
 from openai.types import CompletionUsage
 from openai.types.responses import ResponseUsage
 
-from foldbook import InvalidInput
+from foldbook import AsyncSession, InvalidInput
 from tests.support.talk import assistant, chat, user
 
 
@@ -116,3 +119,42 @@ def test_a_request_does_not_store_an_erased_message_again(ledger, session):
 
     assert session.request(1).messages == session.view().messages
     assert ledger.redact("plover").bodies == 0
+
+
+def test_a_reply_is_recorded_as_by_append_but_in_the_commit_of_its_request(stored, caplog):
+    apart, together = stored.session("apart"), stored.session("together")
+    views = [session.append([user("Hello.")]) for session in (apart, together)]
+    usage, reply = {"input_tokens": 40, "output_tokens": 2}, [assistant("Hi.")]
+    apart.record_request(views[0], usage=usage)
+    apart.append(reply)
+
+    with caplog.at_level(logging.DEBUG, "foldbook"):
+        recorded = together.record_request(views[1], usage=usage, reply=reply)
+
+    assert caplog.text.count("is at version") == 1
+    assert together.requests() == [recorded]
+    assert together.request(1).messages == [user("Hello.")]
+    assert together.view().messages == [user("Hello."), *reply]
+    assert together.view().context_tokens == apart.view().context_tokens
+    assert [step.kind for step in together.replay()] == [step.kind for step in apart.replay()]
+
+
+def test_a_request_is_not_recorded_if_its_reply_is_refused(stored):
+    session = stored.session("s", dialect="anthropic")
+    view = session.append([user("Hello.")])
+    of_another_api = {"type": "function_call", "call_id": "c", "name": "ls", "arguments": "{}"}
+
+    for reply in ([of_another_api], [42], "Hi."):
+        with pytest.raises(InvalidInput):
+            session.record_request(view, reply=reply)
+
+    assert (session.version, session.requests()) == (view.version, [])
+
+
+def test_a_request_and_its_reply_can_be_awaited(session):
+    view = session.append([user("Hello.")])
+
+    recorded = asyncio.run(AsyncSession(session).record_request(view, reply=[assistant("Hi.")]))
+
+    assert session.requests() == [recorded]
+    assert session.view().messages == [user("Hello."), assistant("Hi.")]

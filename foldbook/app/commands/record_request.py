@@ -1,5 +1,10 @@
 """Records that a view was sent to the model."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
+from foldbook.app.commands.turn import Turns
+from foldbook.app.context import SessionContext
 from foldbook.app.queries.requests import info
 from foldbook.app.results import RequestInfo
 from foldbook.app.view import View
@@ -8,9 +13,12 @@ from foldbook.domain.errors import InvalidInput
 from foldbook.domain.requests import RequestFacts
 from foldbook.domain.values import SentBody, SentItem, Usage
 from foldbook.formats.body import Body
+from foldbook.formats.dialects import Dialect
 from foldbook.formats.fingerprint import fingerprint
 from foldbook.formats.scrubbing import blanked
 from foldbook.store.unit_of_work import UnitOfWork
+
+T = TypeVar("T")
 
 
 def record_request(
@@ -33,6 +41,31 @@ def record_request(
     if (changed := view.changed_messages()) is not None:
         items = [_kept(work, m) if isinstance(m, Body) else m for m in changed]
     return info(work.run(requests.record(session, facts, items)), work.at)
+
+
+def with_reply(
+    context: SessionContext,
+    record: Callable[[UnitOfWork], RequestInfo],
+    reply: object,
+    dialect: Dialect,
+) -> RequestInfo:
+    """The reply is an ordinary turn, whose transaction begins with the request."""
+    after_the_request = _AfterARequest(*context)
+    after_the_request.record = record
+    Turns(after_the_request, dialect).append(reply, labels=False, system=None)
+    return after_the_request.recorded
+
+
+class _AfterARequest(SessionContext):
+    record: Callable[[UnitOfWork], RequestInfo]
+    recorded: RequestInfo
+
+    def command(self, act: Callable[[UnitOfWork], T], reason: str | None = None) -> T:
+        def both(work: UnitOfWork) -> T:
+            self.recorded = self.record(work)
+            return act(work)
+
+        return super().command(both, reason)
 
 
 def _kept(work: UnitOfWork, body: Body) -> SentBody:
