@@ -1,18 +1,20 @@
 """What every framework's adapter does around a call to the model, on the public API alone.
 
 Before the call, it records the history and folds it to the budget. The adapter sends the view.
-After the call, it records the request.
+After the call, it records the request, and with it the reply if the framework has settled on one.
 """
 
 import asyncio
 import inspect
 import json
 import logging
+import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from foldbook import (
@@ -22,8 +24,10 @@ from foldbook import (
     Excerpt,
     InvalidInput,
     Ledger,
+    Refused,
     Session,
     StorageError,
+    UnknownSession,
     View,
     tool_definitions,
 )
@@ -33,6 +37,9 @@ Summarize = Callable[[Excerpt], str | Awaitable[str]]
 _log = logging.getLogger(__name__)
 
 _CHARACTERS_PER_TOKEN = 4
+_MEDIA = re.compile(r'"data:[^"]*"')
+_TOKENS_OF_MEDIA = 1_000
+_REMEMBERED_SESSIONS = 256  # any other is opened again
 _MARGIN = 0.03  # of a budget, since no provider has counted the newest messages yet
 RECALL_TOOLS = ("search_context", "decompress")  # those of `Session.tools` that only read
 _SHARE_OF_THE_EXCERPT = 8  # a summary is asked to be this many times shorter
@@ -79,13 +86,32 @@ class Call:
     view: View  # what to send
     tools: Any
     room: int | None  # the `context_tokens` that the view may have
+    is_recorded: bool = False
 
     @property
     def is_over_budget(self) -> bool:
         return self.room is not None and self.view.context_tokens > self.room
 
-    def record(self, usage: Any, model: str | None) -> None:
-        self.session.record_request(self.view, usage=usage, model=model, tools=self.tools or None)
+    def shown(self) -> list[Any]:
+        """The view's messages. They are from a copy, so `record` need not check them for edits."""
+        return copy(self.view).messages
+
+    def sends(self, messages: Sequence[Any]) -> None:
+        """For a request that is not just the view."""
+        self.view.messages[:] = messages
+
+    def record(self, usage: Any, model: str | None, reply: Sequence[Any] | None = None) -> None:
+        """One commit has both. If the reply is refused, the request is recorded without it."""
+        tools = self.tools or None
+        try:
+            self.session.record_request(
+                self.view, usage=usage, model=model, tools=tools, reply=reply
+            )
+        except (InvalidInput, Refused):
+            if reply is not None:
+                self.record(usage, model)
+            raise
+        self.is_recorded = True
 
 
 class _Turn(NamedTuple):
@@ -109,8 +135,17 @@ class _Turn(NamedTuple):
         return sync(system="") if self.system is None and view.system else view
 
 
+@dataclass
+class _Opened:
+    session: Session | None = None
+    settings: Mapping[str, Any] | None = None
+
+
 class Recorder:
-    """`budget` is in tokens, instructions and tools included. With none, it only records."""
+    """`budget` is in tokens, instructions and tools included. With none, it only records.
+
+    The view keeps `least_share` of the budget, however much is sent beside it.
+    """
 
     def __init__(
         self,
@@ -118,6 +153,8 @@ class Recorder:
         dialect: str,
         budget: int | None,
         summarize: Summarize | None,
+        *,
+        least_share: float = 0,
     ) -> None:
         if not isinstance(ledger, Ledger | AsyncLedger):
             raise InvalidInput(f"an adapter takes a Ledger or an AsyncLedger, not {ledger!r:.40}.")
@@ -129,6 +166,8 @@ class Recorder:
         self._dialect = dialect
         self._budget = budget
         self._summarize = summarize
+        self._least_share = least_share
+        self._opened = lru_cache(_REMEMBERED_SESSIONS)(lambda session_id: _Opened())
 
     def begin(
         self,
@@ -166,22 +205,46 @@ class Recorder:
     ) -> Call:
         turn = _Turn(session_id, history, system, tools, summary_at, settings or {})
         call = await self.ledger.run(partial(self._record, turn))
-        if call.room is not None and call.is_over_budget and self._summarize:
-            with _despite_the_summarizer(session_id):
-                await AsyncSession(call.session).fold_to(call.room, self._summarize)
+        if call.is_over_budget:
+            await self.afold(call)
             call.view = await self.ledger.run(lambda _: turn.sync(call.session))
         return call
 
-    def _record(self, turn: _Turn, ledger: Ledger) -> Call:
-        session = ledger.session(turn.session_id, dialect=self._dialect, **turn.settings)
-        view, system, tools = turn.sync(session), turn.system, turn.tools
+    # The steps of `abegin`, for an adapter that must not sync
+
+    def call_with(self, session: Session, view: View, tools: Any, extra: Any = None) -> Call:
+        """`extra` is what is sent beside the view, its instructions and the tools."""
         if self._budget is None:
             return Call(session, view, tools, None)
-        # The provider's last count has the instructions and the tools in it, if there is a count.
-        beside = sum(len(json.dumps(part, default=str)) for part in (system, tools) if part)
-        uncounted = beside // _CHARACTERS_PER_TOKEN - (view.context_tokens - view.tokens)
+        # The provider's last count, if there is one, has what is sent beside the view in it.
+        beside = _tokens_of(view.system, tools, extra)
+        uncounted = beside - (view.context_tokens - view.tokens)
         room = self._budget - int(_MARGIN * self._budget) - max(0, uncounted)
-        return Call(session, view, tools, max(1, room))
+        return Call(session, view, tools, max(1, int(self._least_share * self._budget), room))
+
+    async def afold(self, call: Call) -> None:
+        """Folds the session to the call's room. The caller then gives the call a new view."""
+        if call.room is not None and self._summarize:
+            with _despite_the_summarizer(call.session.id):
+                await AsyncSession(call.session).fold_to(call.room, self._summarize)
+
+    def fits(self, *parts: object) -> bool:
+        """Whether a request that is made of `parts` is within the budget."""
+        return self._budget is None or _tokens_of(*parts) <= self._budget
+
+    def _record(self, turn: _Turn, ledger: Ledger) -> Call:
+        opened = self._opened(turn.session_id)
+        if (session := opened.session) and opened.settings == turn.settings:
+            with suppress(UnknownSession):  # it has been removed, and starts again
+                return self.call_with(session, turn.sync(session), turn.tools)
+        session = ledger.session(turn.session_id, dialect=self._dialect, **turn.settings)
+        opened.session, opened.settings = session, turn.settings
+        return self.call_with(session, turn.sync(session), turn.tools)
+
+
+def _tokens_of(*parts: object) -> int:
+    text, media = _MEDIA.subn("", json.dumps([part for part in parts if part], default=str))
+    return len(text) // _CHARACTERS_PER_TOKEN + media * _TOKENS_OF_MEDIA
 
 
 def summary_prompt(excerpt: Excerpt) -> str:

@@ -1,13 +1,11 @@
 """The SDK's Session protocol, and the filter that keeps a run to its budget.
 
 Messages are recorded only when the SDK saves them. The filter folds, and notes the request, which
-is recorded with its usage just before the reply is.
+is recorded with its usage in the same commit as the reply.
 """
 
 import asyncio
-import json
 import logging
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -25,7 +23,7 @@ from agents import (
 from agents.memory import coerce_session_settings, resolve_session_limit
 from agents.run_config import CallModelData, ModelInputData
 
-from foldbook import AsyncLedger, AsyncSession, InvalidInput, Ledger, Session, StorageError, View
+from foldbook import AsyncLedger, InvalidInput, Ledger, Session, View
 from foldbook.adapter import Call, Recorder, Summarize
 from foldbook.agents.folds import Folds, Input, Item
 from foldbook.agents.models import counts_in, model_name, summarizer, tools_of
@@ -37,10 +35,7 @@ Wrapper = RunContextWrapper[Any] | None
 _log = logging.getLogger(__name__)
 
 _DIALECT = "openai-responses"
-_CHARACTERS_PER_TOKEN = 4
-_MEDIA = re.compile(r'"data:[^"]*"')
-_TOKENS_OF_MEDIA = 1_000
-_LEAST_SHARE = 4  # however much else is sent, the view keeps a quarter of the budget
+_LEAST_SHARE = 0.25  # of the budget, which the view keeps however much else is sent
 
 
 @dataclass
@@ -53,7 +48,6 @@ class _Request:
     sent: list[Item] | None  # None if it is the view
     totals: Usage  # the run's, to which the SDK adds each request's
     counted_before: int
-    is_recorded: bool = False
 
     def is_led_to_by(self, items: list[Item]) -> bool:
         """A streamed run saves its prompt only after the filter has seen it."""
@@ -61,16 +55,15 @@ class _Request:
             return False
         return all(item.get("role") != "assistant" and item in self.held for item in items)
 
-    def record(self, usage: Usage | None = None) -> None:
-        if self.is_recorded:
+    def record(self, usage: Usage | None = None, reply: list[Item] | None = None) -> None:
+        if self.call.is_recorded:
             return
         # Failed attempts come first, with no tokens. Agents that ran as tools come later.
         since = self.totals.request_usage_entries[self.counted_before :]
         counted = usage or next((entry for entry in since if entry.input_tokens), None)
         if self.sent is not None:
-            self.call.view.messages[:] = self.sent
-        self.call.record(counts_in(counted), model_name(self.agent))
-        self.is_recorded = True
+            self.call.sends(self.sent)
+        self.call.record(counts_in(counted), model_name(self.agent), reply)
 
 
 class FoldbookSession:
@@ -95,9 +88,9 @@ class FoldbookSession:
         )
         if not (summarize is None or callable(summarize) or isinstance(summarize, Model)):
             raise InvalidInput(f"`summarize` is a function or a Model, not {summarize!r:.40}.")
-        self._budget = budget
-        self._summarize = summarizer(summarize) if isinstance(summarize, Model) else summarize
-        self._ledger = Recorder(ledger, _DIALECT, budget, self._summarize).ledger
+        summarize = summarizer(summarize) if isinstance(summarize, Model) else summarize
+        self._recorder = Recorder(ledger, _DIALECT, budget, summarize, least_share=_LEAST_SHARE)
+        self._ledger = self._recorder.ledger
         self._session: Session | None = None
         self._folds: Folds | None = None
         self._totals = Usage()
@@ -170,12 +163,14 @@ class FoldbookSession:
         if request and request.is_led_to_by(items):
             request.call.view = session.append(items)
             return
-        self._end_request(wrapper)
-        if cleared and cleared[-1] == session.version and _compaction_in(items) is not None:
+        is_a_compaction = not request and _compaction_in(items) is not None
+        if is_a_compaction and cleared and cleared[-1] == session.version:
+            self._end_request(wrapper)
             session.undo(cleared[0], reason="it was the first half of a compaction")
             self._compact(session, items)
         else:
-            view = session.append(items)
+            has_the_items = self._end_request(wrapper, reply=items)
+            view = session.view() if has_the_items else session.append(items)
             self._next_view = None if _awaits_approval(items) else view
             # One event for the request and one for the items: so nobody else has written.
             if request and view.version == request.call.view.version + 2:
@@ -197,12 +192,13 @@ class FoldbookSession:
         view, tools, shown = found, tools_of(agent), self._grown(found, given)
         if shown is None:
             view, shown = await self._run(lambda session: self._show(session, found, given))
-        call = Call(self.session, view, tools, self._room(view, tools, shown))
+        call = self._recorder.call_with(self.session, view, tools, shown.extra)
         if call.is_over_budget:
-            await self._fold(call)
+            await self._recorder.afold(call)
             call.view, shown = await self._run(lambda s: self._show(s, s.view(), given))
         # A summary of more than the run holds may tell what a handoff's filter has held back.
-        sent = shown.unfolded if shown.is_wider and self._fits(given, tools) else shown.sent
+        unfolds = shown.is_wider and self._recorder.fits(given.instructions, tools, given.input)
+        sent = shown.unfolded if unfolds else shown.sent
         counted = len(self._totals.request_usage_entries)
         changed = None if shown.is_view else sent
         self._request = _Request(call, agent, given.input, changed, self._totals, counted)
@@ -237,37 +233,16 @@ class FoldbookSession:
         self._folds = self._folds or Folds(session)
         return view, self._folds.shown_in(given.input, view)
 
-    def _room(self, view: View, tools: list[Any], shown: Input) -> int | None:
-        if self._budget is None:
-            return None
-        # The provider's last count, if there is one, has what is sent beside the view in it.
-        beside = _tokens_of(view.system, tools, shown.extra)
-        uncounted = beside - (view.context_tokens - view.tokens)
-        return max(1, self._budget // _LEAST_SHARE, self._budget - max(0, uncounted))
-
-    def _fits(self, given: ModelInputData, tools: list[Any]) -> bool:
-        if self._budget is None:
-            return True
-        return _tokens_of(given.instructions, tools, given.input) <= self._budget
-
-    async def _fold(self, call: Call) -> None:
-        assert call.room
-        assert self._summarize
-        try:
-            await AsyncSession(call.session).fold_to(call.room, self._summarize)
-        except StorageError:
-            raise
-        except Exception as error:  # its message may quote the conversation
-            message = "The summarizer raised %s, so session %r stays over its budget for now."
-            _log.warning(message, type(error).__name__, self.session_id)
-
-    def _end_request(self, wrapper: Wrapper) -> None:
-        self._saved = None
-        if self._request:
-            self._request.record()
+    def _end_request(self, wrapper: Wrapper, reply: list[Item] | None = None) -> bool:
+        """Whether a request was still to be recorded, and so `reply` has been recorded with it."""
+        request, self._saved = self._request, None
+        was_open = request is not None and not request.call.is_recorded
+        if request:
+            request.record(reply=reply)
             self._request = None
         if wrapper:
             self._totals = wrapper.usage
+        return was_open
 
     def _is_speaking(self, agent: object) -> bool:
         return self._request is not None and self._request.agent is agent
@@ -300,8 +275,3 @@ def _awaits_approval(items: list[Item]) -> bool:
     """Then it is a tool that runs next, and not the model."""
     answered = {item.get("call_id") for item in items if item.get("type") == "function_call_output"}
     return any(i.get("type") == "function_call" and i.get("call_id") not in answered for i in items)
-
-
-def _tokens_of(*parts: object) -> int:
-    text, media = _MEDIA.subn("", json.dumps([part for part in parts if part], default=str))
-    return len(text) // _CHARACTERS_PER_TOKEN + media * _TOKENS_OF_MEDIA

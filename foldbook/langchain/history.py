@@ -56,6 +56,8 @@ class History:
 
     def objects_for(self, view: Sequence[Record]) -> list[AnyMessage]:
         """The graph's own objects, and new ones only for what a view adds or alters."""
+        if view == self.records:
+            return self.messages.copy()
         # From the end, because of two messages that say the same, the older is folded first.
         newest_first, passed = self._keys[::-1], 0
         objects: list[AnyMessage] = []

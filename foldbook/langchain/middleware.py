@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Annotated, Any, NotRequired
@@ -144,7 +143,7 @@ class FoldbookMiddleware(AgentMiddleware[FoldbookState, Any, Any]):
     def _to_send(self, request: Request, history: History, call: Call) -> Request:
         if self._only_records:
             return request
-        return request.override(messages=history.objects_for(_shown(call)))
+        return request.override(messages=history.objects_for(call.shown()))
 
     def _record(
         self, call: Call, history: History, request: Request, outcome: Response | Exception
@@ -152,14 +151,15 @@ class FoldbookMiddleware(AgentMiddleware[FoldbookState, Any, Any]):
         """Also a request that the provider refused, which is the one somebody will want to see."""
         if isinstance(outcome, GraphBubbleUp):  # an interrupt, before anything was sent
             return
-        if self._only_records and _shown(call) != history.records:
-            call.view.messages[:] = _sent_instead_of_the_view(call, history)
+        if self._only_records and call.shown() != history.records:
+            call.sends(_sent_instead_of_the_view(call, history))
         result = [] if isinstance(outcome, Exception) else outcome.result
         reply = next((message for message in result if isinstance(message, AIMessage)), None)
-        call.record(_usage_of(reply), _model_name(request, reply))
+        news = None
         if result:
             self._converted(call.session.id).history = longer = history.followed_by(result)
-            call.session.append(longer.records[-len(result) :])
+            news = longer.records[-len(result) :]
+        call.record(_usage_of(reply), _model_name(request, reply), news)
 
     def _rest_of_the_run(
         self, state: FoldbookState, runtime: Runtime[Any]
@@ -208,15 +208,10 @@ def _with_the_name_kept(
     return ExtendedModelResponse(response, Command(update={STATE_KEY: session_id}))
 
 
-def _shown(call: Call) -> list[Record]:
-    """From a copy of the view, so that recording the request need not check them for changes."""
-    return copy(call.view).messages
-
-
 def _sent_instead_of_the_view(call: Call, history: History) -> list[Record]:
     """The whole history, though the view has a fold or lacks some thinking."""
     unfolded: list[Record] = []
-    for entry, record in zip(call.view.entries, _shown(call), strict=True):
+    for entry, record in zip(call.view.entries, call.shown(), strict=True):
         is_a_fold = entry.ref.startswith("b") and record not in history.records
         unfolded += call.session.expand(entry.ref) if is_a_fold else [record]
     # What was erased from the ledger is still in the graph's state, and must not come back.

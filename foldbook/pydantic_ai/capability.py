@@ -87,15 +87,19 @@ class FoldbookCapability(AbstractCapability[Any]):
         run.history.update(messages)
         is_first = run.call is None
         run.call = call = await self._begin(ctx, run, request_context)
-        view = call.view
+        history, shown = run.history, call.shown()
         if not self._folds:
-            # The request is to record what is sent, though someone may have folded by hand.
-            view.messages[:] = run.history.recorded
+            if shown != history.recorded:  # someone may have folded by hand
+                call.sends(history.recorded)
             return request_context
         if is_first:
-            run.task = next((e.ref for e in reversed(view.entries) if e.speaker == "user"), None)
-        run.history.restate(view.messages)
-        return replace(request_context, messages=run.history.objects_for(view.messages))
+            prompts = (
+                entry.ref for entry in reversed(call.view.entries) if entry.speaker == "user"
+            )
+            run.task = next(prompts, None)
+        if history.restate(shown):
+            call.sends(shown)
+        return replace(request_context, messages=history.objects_for(shown))
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
@@ -125,18 +129,13 @@ class FoldbookCapability(AbstractCapability[Any]):
             for t in request.model_request_parameters.tool_defs.values()
             if not t.defer_loading or ctx.is_tool_available(t.name)
         ]
-        history, instructions = run.history, _instructions_of(request)
-        begin = partial(
-            self._recorder.abegin,
+        return await self._recorder.abegin(
             run.session_id,
-            history.recorded,
+            run.history.recorded,
+            system=_instructions_of(request),
             tools=tools,
-            summary_at=history.summary_at,
+            summary_at=run.history.summary_at,
         )
-        call = await begin(system=instructions)
-        if instructions is None and call.view.system:  # those of an earlier request have ended
-            call = await begin(system="")
-        return call
 
     async def _start(self, ctx: RunContext[Any]) -> Run:
         location = await self._recorder.ledger.run(lambda ledger: ledger.location)

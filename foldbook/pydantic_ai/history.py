@@ -38,35 +38,38 @@ class History:
         self._positions: dict[bytes, list[int]] = {}  # in `recorded`, by `_signature`
         self._signatures: list[bytes] = []
         self._messages: list[ModelMessage] = []
-        self._fields: list[list[Json]] = []  # a copy of each message's parts, to notice an edit
+        self._fields: list[Json] = []  # a copy of every part, to notice an edit
+        self._sizes: list[int] = []  # how many parts each message has
 
     @property
     def summary_at(self) -> int | None:
         return self._summaries[-1] if self._summaries else None
 
     def update(self, messages: Sequence[ModelMessage]) -> None:
-        fields = [list(map(vars, message.parts)) for message in messages]
-        shared = len(self._fields)
-        if fields[:shared] != self._fields:
-            pairs = enumerate(zip(fields, self._fields, strict=False))
-            shared = next((n for n, (new, old) in pairs if new != old), len(fields))
-            self._forget_from(shared)
-        for position in range(shared, len(messages)):
-            self._add(position, messages[position])
-            self._fields.append(_copied(fields[position]))
+        known = messages[: len(self._sizes)]
+        # Flat lists, since one for each message would keep the garbage collector busy.
+        sizes = [len(message.parts) for message in known]
+        if sizes != self._sizes or _fields_of(known) != self._fields:
+            self._forget_from(self._first_edit(known))
+        for position in range(len(self._sizes), len(messages)):
+            message = messages[position]
+            self._add(position, message)
+            self._sizes.append(len(message.parts))
+            self._fields += _copied(_fields_of([message]))
         self._messages = list(messages)
 
-    def restate(self, view: list[Json]) -> None:
-        """Puts back, after the newest summary, any state that is folded and still in effect."""
+    def restate(self, view: list[Json]) -> bool:
+        """Puts back, after the newest summary, any folded state still in effect. False if none."""
         latest = {name: position for position, name in self._states.items()}
         if not latest:
-            return
+            return False
         shown = {part.get("record_id") for message in view for part in message["parts"]}
         statements = [self.recorded[position] for position in sorted(latest.values())]
         if folded := [m for m in statements if m["parts"][0]["record_id"] not in shown]:
             ours = (n for n, m in enumerate(view, 1) if _signature(m) not in self._positions)
             after = max(ours, default=0)
             view[after:after] = folded
+        return bool(folded)
 
     def objects_for(self, view: list[Json]) -> list[ModelMessage]:
         """The view as the framework's own messages: the very ones, where they are unchanged."""
@@ -103,8 +106,17 @@ class History:
             self._origins.append(_Origin(position, part))
             self.recorded.append(piece)
 
+    def _first_edit(self, messages: Sequence[ModelMessage]) -> int:
+        start = 0
+        for position, (message, size) in enumerate(zip(messages, self._sizes, strict=False)):
+            if _fields_of([message]) != self._fields[start : start + size]:
+                return position
+            start += size
+        return len(messages)
+
     def _forget_from(self, position: int) -> None:
-        del self._fields[position:]
+        del self._sizes[position:]
+        del self._fields[sum(self._sizes) :]
         while self._origins and self._origins[-1].message >= position:
             signature = self._signatures.pop()
             self._positions[signature].pop()
@@ -140,6 +152,10 @@ class History:
                 messages.append(message)
             previous = origin
         return messages
+
+
+def _fields_of(messages: Sequence[ModelMessage]) -> list[Json]:
+    return [vars(part) for message in messages for part in message.parts]
 
 
 def _dumped(message: ModelMessage) -> list[Json]:

@@ -490,3 +490,14 @@ def test_the_example_holds_a_long_conversation(tmp_path, monkeypatch, capsys):
     assert max(size(request) for request in model.calls if request.tools) < 8_000
     with Ledger("agent.db") as ledger:
         assert {block.summary for block in ledger.session("chat").blocks()} == {"A summary."}
+
+
+def test_a_request_and_its_reply_share_a_commit(ledger, caplog):
+    def commits(pages):
+        caplog.clear()
+        with caplog.at_level("DEBUG", "foldbook"):
+            memory = FoldbookSession(ledger, f"s{pages}")
+            run(reader(scripted(*reading(pages), say("Done."))), TASK, memory)
+        return caplog.text.count("is at version")
+
+    assert commits(3) - commits(1) == 2

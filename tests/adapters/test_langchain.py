@@ -598,3 +598,14 @@ def test_the_example(tmp_path, monkeypatch, capsys):
 
     assert capsys.readouterr().out == "Done.\nDone.\n"
     assert model.received[1][-1].content == "print(42)"
+
+
+def test_a_call_takes_one_commit_before_the_model_and_one_after(ledger, caplog):
+    def commits(files):
+        caplog.clear()
+        with caplog.at_level("DEBUG", "foldbook"):
+            thread = {"configurable": {"thread_id": f"t{files}"}}
+            ask(agent_with(ledger, saying(*reads(files))), config=thread)
+        return caplog.text.count("is at version")
+
+    assert commits(3) - commits(1) == 4
