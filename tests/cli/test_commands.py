@@ -154,6 +154,7 @@ def test_every_command_prints_one_json_document(run):
     [
         "show",
         "request s three",
+        "search output --since tomorrow",
         "sessions --metadata user",
         "view s --at soon",
         "sweep --block b1",
