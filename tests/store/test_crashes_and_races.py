@@ -29,6 +29,8 @@ def write(ledger, name, turns, acknowledge):
                 pass
 """
 AS_PROCESS = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 with foldbook.Ledger(sys.argv[1]) as ledger:
     write(ledger, sys.argv[2], int(sys.argv[3]), lambda line: print(line, flush=True))
 """
