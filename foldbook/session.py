@@ -227,7 +227,8 @@ class Session:
         `summarize` gets the messages of each range, and no lock is held while it runs. Once it has
         to fold, it leaves headroom for later turns. The last `spare` entries are folded only if
         nothing else helps. The person's newest request, protected messages and the very last
-        exchange never are, so the view that comes back can still be too large.
+        exchange never are, so the view that comes back can still be too large. Prompts right ahead
+        of the newest stay with it, within 30% of `tokens`.
         """
         return budget.fold_to(self._folding(tokens, spare, labels), summarize)
 

@@ -59,8 +59,12 @@ def _after_any_compaction(view: list[Item], foldable: list[Exchange]) -> list[Ex
     return foldable
 
 
-def newest_requests(view: Sequence[Item]) -> list[Item]:
-    """What the person last asked for, and anything that they have added beside a tool's result."""
+def newest_requests(session: SessionAggregate, room: int) -> list[Item]:
+    """What the person last asked for, and anything that they have added beside a tool's result.
+
+    Of several prompts in a row, those ahead of the last are included as far as `room` tokens go.
+    """
+    view = session.shown_items
     found: list[Item] = []
     for position in range(len(view) - 1, -1, -1):
         item = view[position]
@@ -68,9 +72,39 @@ def newest_requests(view: Sequence[Item]) -> list[Item]:
             # Chat Completions has no room in a result for a screenshot, so it comes right after.
             nearby = view[max(0, position - 1) : position + 1]
             if not any(isinstance(other, Message) and other.answers for other in nearby):
-                return [*found, item]
+                return [*found, item, *_within(room, _last_prompts(session, view[:position]))]
             found = found or [item]
     return found
+
+
+def _last_prompts(session: SessionAggregate, view: Sequence[Item]) -> list[Item]:
+    """Those since the model or a tool last spoke, newest first."""
+    prompts: list[Item] = []
+    for item in reversed(view):
+        if isinstance(item, Block):  # it may be a paste that was folded from among them
+            ends = [place for run in item.covers for place in run]
+            is_live = ends and all(runs.contains(session.live, place) for place in ends)
+            if not is_live or any(_is_the_agents(session.message_at(place)) for place in ends):
+                break
+        elif _is_the_agents(item):
+            break
+        elif item.role == "user" and not item.kind:
+            prompts.append(item)
+    return prompts
+
+
+def _is_the_agents(message: Message) -> bool:
+    return bool(message.answers) or message.role not in ("user", "system", "developer")
+
+
+def _within(room: int, prompts: list[Item]) -> list[Item]:
+    """The oldest has the first claim, since a task usually comes ahead of its material."""
+    kept = []
+    for prompt in prompts[-1:] + prompts[:-1]:
+        if prompt.tokens <= room:
+            kept.append(prompt)
+            room -= prompt.tokens
+    return kept
 
 
 def foldable(

@@ -26,6 +26,7 @@ _log = logging.getLogger(__name__)
 
 _SMALLEST_RANGE = 32  # tokens; a summary's heading alone takes half of that
 _SHARE_TO_FOLD_TO = 0.6  # of the budget
+_SHARE_FOR_PROMPTS = 0.3  # of the budget, for those that come right ahead of the newest
 _IS_ASYNC = (
     "`summarize` is an async function, and this fold_to cannot await it. Pass one that returns "
     "the summary itself, or use AsyncLedger."
@@ -148,7 +149,8 @@ def _passes(
 
     Each pass comes with the number of entries that it spares.
     """
-    foldable = partial(ranges.foldable, session, keep=ranges.newest_requests(session.shown_items))
+    task = ranges.newest_requests(session, room=int(_SHARE_FOR_PROMPTS * budget))
+    foldable = partial(ranges.foldable, session, keep=task)
     while spare:
         # The summariser probably has no larger a context than the view does.
         yield spare, foldable(spare=spare, with_blocks=False, max_tokens=budget)
