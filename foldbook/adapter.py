@@ -1,4 +1,4 @@
-"""What every framework's adapter does around a call to the model, on the public API alone.
+"""What every framework's adapter does around a call to the model.
 
 Before the call, it records the history and folds it to the budget. The adapter sends the view.
 After the call, it records the request, and with it the reply if the framework has settled on one.
@@ -31,6 +31,7 @@ from foldbook import (
     View,
     tool_definitions,
 )
+from foldbook.aio import summary_by
 
 Summarize = Callable[[Excerpt], str | Awaitable[str]]
 
@@ -41,6 +42,12 @@ _MEDIA = re.compile(r'"data:[^"]*"')
 _TOKENS_OF_MEDIA = 1_000
 _REMEMBERED_SESSIONS = 256  # any other is opened again
 _MARGIN = 0.03  # of a budget, since no provider has counted the newest messages yet
+_LONGEST_PAUSE = 8  # calls without a fold, when the summariser has been of no use again and again
+_STILL_OVER = (
+    "A request of session %r has about %d tokens, which is over its budget of %d. The newest "
+    "prompt and result, the instructions and what the session lacks are never folded, and a "
+    "summary must be shorter than what it replaces."
+)
 RECALL_TOOLS = ("search_context", "decompress")  # those of `Session.tools` that only read
 _SHARE_OF_THE_EXCERPT = 8  # a summary is asked to be this many times shorter
 _SUMMARY_WORDS = range(40, 601)
@@ -86,6 +93,7 @@ class Call:
     view: View  # what to send
     tools: Any
     room: int | None  # the `context_tokens` that the view may have
+    can_fit: bool = True  # what is sent beside the view leaves some of the budget
     is_recorded: bool = False
 
     @property
@@ -139,6 +147,29 @@ class _Turn(NamedTuple):
 class _Opened:
     session: Session | None = None
     settings: Mapping[str, Any] | None = None
+    failures: int = 0  # folds in a row that asked for a summary to no use
+    pause: int = 0  # calls still to go out before the next try
+    is_warned: bool = False  # since a request last fitted
+
+
+class _BadSummaryError(Exception):
+    """Its message says what the summariser returned, and quotes none of it."""
+
+
+class _Asking:
+    """A summariser, with its answers checked."""
+
+    def __init__(self, summarize: Summarize) -> None:
+        self._summarize = summarize
+        self.was_asked = False
+
+    def blocking(self, excerpt: Excerpt) -> str:
+        self.was_asked = True
+        return _checked(_wait_for(self._summarize, excerpt))
+
+    async def awaited(self, excerpt: Excerpt) -> str:
+        self.was_asked = True
+        return _checked(await summary_by(self._summarize, excerpt))
 
 
 class Recorder:
@@ -186,11 +217,12 @@ class Recorder:
         """
         turn = _Turn(session_id, history, system, tools, summary_at, settings or {})
         call = self._record(turn, self.ledger.blocking)
-        if call.room is not None and call.is_over_budget and self._summarize:
-            summary_of = partial(_wait_for, summarize or self._summarize)
-            with _despite_the_summarizer(session_id):
-                call.session.fold_to(call.room, summary_of)
+        if call.room and call.is_over_budget and self._summarize and self._may_fold(call):
+            asking = _Asking(summarize or self._summarize)
+            with self._folding(call, asking):
+                call.view = call.session.fold_to(call.room, asking.blocking)
             call.view = turn.sync(call.session)
+        self.warn_if_over(call)
         return call
 
     async def abegin(
@@ -208,6 +240,7 @@ class Recorder:
         if call.is_over_budget:
             await self.afold(call)
             call.view = await self.ledger.run(lambda _: turn.sync(call.session))
+        self.warn_if_over(call)
         return call
 
     # The steps of `abegin`, for an adapter that must not sync
@@ -216,21 +249,63 @@ class Recorder:
         """`extra` is what is sent beside the view, its instructions and the tools."""
         if self._budget is None:
             return Call(session, view, tools, None)
-        # The provider's last count, if there is one, has what is sent beside the view in it.
+        room = self._budget - int(_MARGIN * self._budget)
         beside = _tokens_of(view.system, tools, extra)
-        uncounted = beside - (view.context_tokens - view.tokens)
-        room = self._budget - int(_MARGIN * self._budget) - max(0, uncounted)
-        return Call(session, view, tools, max(1, int(self._least_share * self._budget), room))
+        room -= _uncounted(view, beside, room)
+        room = max(1, int(self._least_share * self._budget), room)
+        return Call(session, view, tools, room, can_fit=beside < self._budget)
 
     async def afold(self, call: Call) -> None:
         """Folds the session to the call's room. The caller then gives the call a new view."""
-        if call.room is not None and self._summarize:
-            with _despite_the_summarizer(call.session.id):
-                await AsyncSession(call.session).fold_to(call.room, self._summarize)
+        if call.room and self._summarize and self._may_fold(call):
+            asking = _Asking(self._summarize)
+            with self._folding(call, asking):
+                call.view = await AsyncSession(call.session).fold_to(call.room, asking.awaited)
+
+    def warn_if_over(self, call: Call, extra: Any = None) -> None:
+        """Once, until a request has fitted again."""
+        if self._budget is None:
+            return
+        view, opened = call.view, self._opened(call.session.id)
+        tokens = view.context_tokens
+        if extra or call.is_over_budget:
+            tokens += _uncounted(view, _tokens_of(view.system, call.tools, extra), self._budget)
+        if tokens > self._budget and view.context_tokens == view.tokens:
+            tokens -= _media_tokens(view)  # a guess that no count has borne out
+        if tokens <= self._budget:
+            opened.is_warned, opened.failures, opened.pause = False, 0, 0
+        elif not opened.is_warned:
+            opened.is_warned = True
+            _log.warning(_STILL_OVER, call.session.id, tokens, self._budget)
 
     def fits(self, *parts: object) -> bool:
         """Whether a request that is made of `parts` is within the budget."""
         return self._budget is None or _tokens_of(*parts) <= self._budget
+
+    def _may_fold(self, call: Call) -> bool:
+        opened = self._opened(call.session.id)
+        is_paused, opened.pause = opened.pause > 0, max(0, opened.pause - 1)
+        return not is_paused
+
+    @contextmanager
+    def _folding(self, call: Call, asking: _Asking) -> Iterator[None]:
+        """The run goes on, whatever the summariser does. One that keeps failing is given a rest."""
+        opened, before = self._opened(call.session.id), call.view.tokens
+        try:
+            yield
+        except StorageError:
+            raise
+        except Exception as error:  # its message may quote the conversation, so only its type
+            is_ours = isinstance(error, _BadSummaryError)
+            fault = str(error) if is_ours else f"raised {type(error).__name__}"
+            message = "The summarizer %s, so session %r stays over its budget for now."
+            _log.warning(message, fault, call.session.id)
+            opened.is_warned = True
+        if call.view.tokens < before and call.can_fit:
+            opened.failures = 0
+        elif asking.was_asked:
+            opened.pause = min(2**opened.failures - 1, _LONGEST_PAUSE)
+            opened.failures += 1
 
     def _record(self, turn: _Turn, ledger: Ledger) -> Call:
         opened = self._opened(turn.session_id)
@@ -240,6 +315,39 @@ class Recorder:
         session = ledger.session(turn.session_id, dialect=self._dialect, **turn.settings)
         opened.session, opened.settings = session, turn.settings
         return self.call_with(session, turn.sync(session), turn.tools)
+
+
+def summary_in(
+    before: Sequence[Any], after: Sequence[Any], speaker: Callable[[Any], str]
+) -> int | None:
+    """Where a summary stands, if the framework has compacted `before` into `after` within a run.
+
+    That is a new message of the user's where the oldest ones were, a reply among them.
+    """
+    pairs = enumerate(zip(before, after, strict=False))
+    at = next((n for n, (old, new) in pairs if old != new or speaker(old) == "assistant"), None)
+    if at is None or speaker(after[at]) != "user" or after[at] in before:
+        return None
+    oldest_reply = next((message for message in before if speaker(message) == "assistant"), None)
+    return at if oldest_reply and oldest_reply not in after else None
+
+
+def _uncounted(view: View, beside: int, room: int) -> int:
+    """By how much the estimate of a request is above the view's `context_tokens`.
+
+    The higher of the two is believed, since a provider may report too little. Only for media is
+    the estimate a mere guess, which a lower count corrects.
+    """
+    correction = view.context_tokens - view.tokens  # by the last count, which has `beside` in it
+    excess = max(0, beside - correction)
+    if not correction or not excess or view.context_tokens + excess <= room:
+        return excess
+    return max(0, excess - _media_tokens(view))
+
+
+def _media_tokens(view: View) -> int:
+    large = (entry for entry in view.entries if entry.tokens >= _TOKENS_OF_MEDIA)
+    return _TOKENS_OF_MEDIA * sum(part.kind == "media" for entry in large for part in entry.parts)
 
 
 def _tokens_of(*parts: object) -> int:
@@ -263,15 +371,13 @@ def _shown(entry: Entry) -> str:
     return f"[{entry.speaker}]\n{text}"
 
 
-@contextmanager
-def _despite_the_summarizer(session_id: str) -> Iterator[None]:
-    try:
-        yield
-    except StorageError:
-        raise
-    except Exception as error:  # its message may quote the conversation, so only its type is told
-        message = "The summarizer raised %s, so session %r stays over its budget for now."
-        _log.warning(message, type(error).__name__, session_id)
+def _checked(answer: object) -> str:
+    if not isinstance(answer, str):
+        kind = "None" if answer is None else f"an object of type {type(answer).__name__}"
+        raise _BadSummaryError(f"returned {kind} in place of a string")
+    if not answer.strip():
+        raise _BadSummaryError("returned a blank summary")
+    return answer
 
 
 def _wait_for(summarize: Summarize, excerpt: Excerpt) -> str:

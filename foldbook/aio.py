@@ -144,7 +144,7 @@ class AsyncSession:
         check_function("summarize", summarize)
         folding = self.blocking._folding(tokens, spare, labels)
         while isinstance(job := await in_a_thread(folding.next_job), Job):
-            summary = await _summary_by(summarize, job.messages)
+            summary = await summary_by(summarize, job.messages)
             await in_a_thread(partial(folding.commit, job, summary))
         return job
 
@@ -197,7 +197,7 @@ class AsyncSession:
     answer_tools = _awaited(Session.answer_tools)
 
 
-async def _summary_by(summarize: Summarize, messages: Excerpt) -> str:
+async def summary_by(summarize: Summarize, messages: Excerpt) -> str:
     if inspect.iscoroutinefunction(summarize):
         summary: str | Awaitable[str] = summarize(messages)
     else:  # it may block, and it commits nothing, so a cancellation need not wait for it

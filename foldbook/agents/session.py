@@ -4,9 +4,9 @@ Messages are recorded only when the SDK saves them. The filter folds, and notes 
 is recorded with its usage in the same commit as the reply.
 """
 
-import asyncio
 import logging
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -27,6 +27,7 @@ from foldbook import AsyncLedger, InvalidInput, Ledger, Session, View
 from foldbook.adapter import Call, Recorder, Summarize
 from foldbook.agents.folds import Folds, Input, Item
 from foldbook.agents.models import counts_in, model_name, summarizer, tools_of
+from foldbook.agents.runs import OwnRun
 from foldbook.app.arguments import checked_id
 
 T = TypeVar("T")
@@ -36,6 +37,13 @@ _log = logging.getLogger(__name__)
 
 _DIALECT = "openai-responses"
 _LEAST_SHARE = 0.25  # of the budget, which the view keeps however much else is sent
+_NO_FILTER = (
+    "Session %r has a budget, but nothing is folded, because the run lacks its filter. Pass "
+    "`RunConfig(call_model_input_filter=session.input_filter)`."
+)
+
+# The request whose reply the tools of this task were called by
+_answered: ContextVar[object] = ContextVar("foldbook_request", default=None)
 
 
 @dataclass
@@ -94,7 +102,9 @@ class FoldbookSession:
         self._session: Session | None = None
         self._folds: Folds | None = None
         self._totals = Usage()
-        self._task: object = None  # the run's own, where each tool has another
+        self._own_run = OwnRun()
+        self._has_met_another_run = False
+        self._awaits_the_filter = budget is not None
         self._request: _Request | None = None
         self._next_view: View | None = None  # from the read or write that a model call follows
         self._saved: list[Item] | None = None  # all that has changed since the last request
@@ -127,12 +137,16 @@ class FoldbookSession:
             self._next_view = None if is_a_look else view
             return list(view.messages)
 
-        self._task = asyncio.current_task()
+        self._own_run.uses_the_session(wrapper)
         items = await self._run(read)
+        self._own_run.has(items)
         return items if limit is None or limit < 0 else items[max(0, len(items) - limit) :]
 
     async def add_items(self, items: list[TResponseInputItem], *, wrapper: Wrapper = None) -> None:
-        self._task = asyncio.current_task()
+        self._own_run.uses_the_session(wrapper)
+        self._own_run.has(items)
+        if wrapper:
+            self._warn_if_unfiltered(items)
         await self._run(lambda session: self._add(session, items, wrapper))
 
     async def pop_item(self, *, wrapper: Wrapper = None) -> TResponseInputItem | None:
@@ -185,10 +199,13 @@ class FoldbookSession:
     async def input_filter(self, data: CallModelData[Any]) -> ModelInputData:
         """Folds to the budget, and gives the model the summaries in place of what is folded."""
         given, agent = data.model_data, data.agent
-        found, self._next_view = self._next_view, None
-        found = found or await self._view_if_ours(data)
-        if found is None:
+        _answered.set(None)
+        if not self._own_run.makes(data):
+            self._warn_of_another_run()
             return given
+        self._awaits_the_filter = False
+        latest, self._next_view = self._next_view, None
+        found = latest or await self._run(Session.view)
         view, tools, shown = found, tools_of(agent), self._grown(found, given)
         if shown is None:
             view, shown = await self._run(lambda session: self._show(session, found, given))
@@ -202,22 +219,23 @@ class FoldbookSession:
         counted = len(self._totals.request_usage_entries)
         changed = None if shown.is_view else sent
         self._request = _Request(call, agent, given.input, changed, self._totals, counted)
+        _answered.set(self._request)
+        self._recorder.warn_if_over(call, shown.extra)
         return ModelInputData(list(sent), given.instructions)
 
-    async def _view_if_ours(self, data: CallModelData[Any]) -> View | None:
-        """For a call that follows no read or write, as after some filtered handoffs.
-
-        It may be that of an agent that runs as a tool, which inherits the filter but no session.
-        """
-        held, request = data.model_data.input, self._request
-        if request:
-            goes_on = request.agent is data.agent and held[: len(request.held)] == request.held
-            is_ours = goes_on or asyncio.current_task() is self._task
-            return await self._run(Session.view) if is_ours else None
-        view = await self._run(Session.view)
-        if not view.entries:
+    def _warn_of_another_run(self) -> None:
+        # While a request is open, it is likely an agent that runs as a tool.
+        if self._request is None and not self._has_met_another_run:
+            self._has_met_another_run = True
             _log.warning("A run has the filter of %r, but not as `session=`.", self.session_id)
-        return view if held and held[-1:] == view.messages[-1:] else None
+
+    def _warn_if_unfiltered(self, items: list[Item]) -> None:
+        is_a_reply = (
+            i.get("role") == "assistant" or i.get("type") == "function_call" for i in items
+        )
+        if self._awaits_the_filter and any(is_a_reply):
+            self._awaits_the_filter = False
+            _log.warning(_NO_FILTER, self.session_id)
 
     def _grown(self, view: View, given: ModelInputData) -> Input | None:
         """Most calls only add what was just saved, and need no change of thread."""
@@ -245,7 +263,8 @@ class FoldbookSession:
         return was_open
 
     def _is_speaking(self, agent: object) -> bool:
-        return self._request is not None and self._request.agent is agent
+        request = self._request
+        return request is not None and request is _answered.get() and request.agent is agent
 
     async def _run(self, work: Callable[[Session], T]) -> T:
         return await self._ledger.run(lambda _: work(self.session))
@@ -259,7 +278,7 @@ class _Hooks(RunHooks[Any]):
         self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse
     ) -> None:
         request = self._memory._request
-        if request and request.agent is agent:
+        if request and self._memory._is_speaking(agent):
             await self._memory._run(lambda _: request.record(response.usage))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
+from operator import itemgetter
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
@@ -20,7 +21,15 @@ from langgraph.runtime import Runtime
 from langgraph.types import Command
 
 from foldbook import AsyncLedger, Excerpt, InvalidInput, Ledger
-from foldbook.adapter import Call, RecallTool, Recorder, Summarize, recall_tools, summary_prompt
+from foldbook.adapter import (
+    Call,
+    RecallTool,
+    Recorder,
+    Summarize,
+    recall_tools,
+    summary_in,
+    summary_prompt,
+)
 from foldbook.langchain.history import History
 from foldbook.langchain.messages import Record, as_json
 from foldbook.langchain.naming import STATE_KEY, Namer, settings_for, thread_of
@@ -44,6 +53,22 @@ class _Converted:
     history: History = field(default_factory=History)
     tools: list[Any] = field(default_factory=list)
     definitions: list[Any] = field(default_factory=list)
+    step: int = 0  # of the graph, at the last call
+
+    def update(self, messages: Sequence[BaseMessage]) -> tuple[History, int | None]:
+        """Takes in the next request, and says where the graph's own summary is, if anywhere."""
+        before, step = self.history, ensure_config()["metadata"].get("langgraph_step", 0)
+        # After a reply that calls tools the run goes on, unless a new one has started from step 0.
+        is_the_same_run = step > self.step and any(r.get("tool_calls") for r in before.records[-1:])
+        self.history = history = before.now(messages)
+        self.step = step
+        if history.summary_at is None and is_the_same_run:
+            replies = (record for record in history.records if record["role"] == "assistant")
+            at = summary_in(before.records, history.records, itemgetter("role"))
+            # A reply that is not known is that of another run under the same thread's id.
+            if at is not None and all(reply in before.records for reply in replies):
+                return history, at
+        return history, history.summary_at
 
     def definitions_of(self, tools: list[Any]) -> list[Any]:
         if list(map(id, tools)) != list(map(id, self.tools)):
@@ -130,12 +155,12 @@ class FoldbookMiddleware(AgentMiddleware[FoldbookState, Any, Any]):
         assert run, "a graph gives it to every node"
         session_id = self._namer.session_id(run, request.state)
         converted = self._converted(session_id)
-        converted.history = history = converted.history.now(request.messages)
+        history, summary_at = converted.update(request.messages)
         system = request.system_message
         options = {
             "system": as_json(system.content) if system else None,
             "tools": converted.definitions_of(request.tools),
-            "summary_at": history.summary_at,
+            "summary_at": summary_at,
             "settings": settings_for(run),
         }
         return session_id, history, options

@@ -84,9 +84,9 @@ class FoldbookCapability(AbstractCapability[Any]):
         run.messages, run.before_the_call = ctx.messages, list(ctx.messages)
         if run.task and _has_a_prompt(messages[-1]):
             await self._recorder.ledger.run(run.pin_task)
-        run.history.update(messages)
         is_first = run.call is None
-        run.call = call = await self._begin(ctx, run, request_context)
+        summary_at = run.update(messages)
+        run.call = call = await self._begin(ctx, run, request_context, summary_at)
         history, shown = run.history, call.shown()
         if not self._folds:
             if shown != history.recorded:  # someone may have folded by hand
@@ -123,7 +123,9 @@ class FoldbookCapability(AbstractCapability[Any]):
             if run.answered:
                 await self._recorder.ledger.run(lambda _: run.record_requests(ctx.messages))
 
-    async def _begin(self, ctx: RunContext[Any], run: Run, request: ModelRequestContext) -> Call:
+    async def _begin(
+        self, ctx: RunContext[Any], run: Run, request: ModelRequestContext, summary_at: int | None
+    ) -> Call:
         tools = [
             {"name": t.name, "description": t.description, "parameters": t.parameters_json_schema}
             for t in request.model_request_parameters.tool_defs.values()
@@ -134,7 +136,7 @@ class FoldbookCapability(AbstractCapability[Any]):
             run.history.recorded,
             system=_instructions_of(request),
             tools=tools,
-            summary_at=run.history.summary_at,
+            summary_at=summary_at,
         )
 
     async def _start(self, ctx: RunContext[Any]) -> Run:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from pydantic_ai import RunContext
@@ -14,7 +15,7 @@ from pydantic_ai.messages import (
 from pydantic_ai.usage import RequestUsage
 
 from foldbook import InvalidInput, Ledger, Refused, Session, View
-from foldbook.adapter import Call
+from foldbook.adapter import Call, summary_in
 from foldbook.pydantic_ai.history import DIALECT, History, Json
 
 
@@ -29,6 +30,7 @@ class Run:
         self.answered: list[tuple[Call, ModelResponse]] = []  # attempts that are not yet recorded
         self.task: str | None = None  # the ref of the run's prompt, until it is pinned
         self._pinned: list[str] = []
+        self._has_a_history = bool(ctx.messages) and ctx.prompt is not None
         self._location = location
         with _claiming:
             free = (i for i in _session_ids(ctx, location) if (location, i) not in _running)
@@ -38,6 +40,20 @@ class Run:
     def release(self) -> None:
         with _claiming:
             del _running[self._location, self.session_id]
+
+    def update(self, messages: list[ModelMessage]) -> int | None:
+        """Takes in the next request, and says where the framework's own summary is, if anywhere."""
+        history, before = self.history, self.history.recorded.copy()
+        history.update(messages)
+        if history.summary_at is not None:
+            return history.summary_at
+        if self.call:
+            return summary_in(before, history.recorded, _speaker)
+        # Between runs, `message_history` may have been replaced by nothing but a summary.
+        talk = (n for n, message in enumerate(history.recorded) if _speaker(message) != "system")
+        first = list(islice(talk, 3))
+        is_a_summary = [_speaker(history.recorded[n]) for n in first] == ["user", "user"]
+        return first[0] if self._has_a_history and is_a_summary else None
 
     def pin_task(self, ledger: Ledger) -> None:
         """A fold spares the newest prompt, and what a tool adds to its result looks like one."""
@@ -76,6 +92,13 @@ class Run:
 
 _running: dict[tuple[str, str], Run] = {}  # by ledger and session, for all capabilities
 _claiming = threading.Lock()
+
+
+def _speaker(message: Json) -> str:
+    if message["kind"] == "response":
+        return "assistant"
+    kind = message["parts"][0]["part_kind"]
+    return {"user-prompt": "user", "system-prompt": "system"}.get(kind, "tool")
 
 
 def _compactions(messages: list[ModelMessage]) -> list[CompactionPart]:

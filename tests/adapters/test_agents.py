@@ -501,3 +501,45 @@ def test_a_request_and_its_reply_share_a_commit(ledger, caplog):
         return caplog.text.count("is at version")
 
     assert commits(3) - commits(1) == 2
+
+
+@both_ways
+@pytest.mark.parametrize("other", ["bob", None])
+@pytest.mark.parametrize("at_once", [False, True], ids=["afterwards", "meanwhile"])
+def test_a_filter_does_not_serve_another_sessions_run(ledger, streamed, other, at_once):
+    alice, bobs = budgeted(ledger, "alice"), []
+    config = RunConfig(call_model_input_filter=alice.input_filter)
+
+    async def bob_asks():
+        session = other and budgeted(ledger, other)
+        result = await Runner.run(agent, "Bob here.", session=session, run_config=config)
+        bobs.append(result.to_input_list())
+
+    @function_tool
+    async def wait() -> str:
+        if at_once:
+            await asyncio.create_task(bob_asks())
+        return "Waited."
+
+    async def both():
+        await arun(agent, TASK, alice, streamed)
+        if not at_once:
+            await bob_asks()
+
+    bob, end = [call("search_context", query="hay"), say("Bye.")], [say("Found.")]
+    model = scripted(*reading(8), call("wait"), *(bob + end if at_once else end + bob))
+    agent = reader(model, wait, *RECALL_TOOLS)
+
+    asyncio.run(both())
+
+    assert "Nothing can be recalled" in str(bobs)
+    assert len(alice.session.requests()) == 10
+    assert not any("Bob" in str(alice.session.request(n).messages) for n in range(1, 11))
+
+
+def test_a_budget_without_its_filter_is_warned_of_once(ledger, caplog):
+    agent = reader(scripted(*reading(2), say("Found.")))
+
+    asyncio.run(Runner.run(agent, TASK, session=budgeted(ledger)))
+
+    assert caplog.text.count("the run lacks its filter") == 1

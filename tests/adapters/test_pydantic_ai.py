@@ -507,3 +507,30 @@ def test_the_example(tmp_path, monkeypatch, capsys):
 
     assert capsys.readouterr().out == "One ledger.\nYes.\n"
     assert "agent.db" in text(script.sent[-1])
+
+
+@pytest.mark.parametrize("kept", [0, 2])
+def test_a_processors_summary_within_a_run_covers_what_it_replaced(ledger, kept):
+    def compact(messages):
+        summary = ModelRequest.user_text_prompt("So far: some pages.")
+        return messages if len(messages) < 8 else [summary, *messages[len(messages) - kept :]]
+
+    capabilities = [ProcessHistory(compact), FoldbookCapability(ledger)]
+    agent = Agent(Script(*reads(5), "Done.").model, tools=[read], capabilities=capabilities)
+
+    asyncio.run(agent.run(TASK, conversation_id="c"))
+
+    assert [hit.block for hit in ledger.session("c").search(TASK)] == ["b1"]
+
+
+@pytest.mark.parametrize(("summaries", "block"), [(["So far: an audit."], "b1"), ([], None)])
+def test_a_summary_between_runs_covers_the_past_and_a_fresh_start_does_not(
+    ledger, summaries, block
+):
+    agent = Agent(Script("Done.", "Again.").model, capabilities=[FoldbookCapability(ledger)])
+    asyncio.run(agent.run(TASK, conversation_id="c"))
+
+    history = list(map(ModelRequest.user_text_prompt, summaries))
+    asyncio.run(agent.run("Next.", message_history=history, conversation_id="c"))
+
+    assert [hit.block for hit in ledger.session("c").search(TASK)] == [block]
