@@ -1,3 +1,4 @@
+import gc
 import os
 import time
 from datetime import UTC, datetime, timedelta
@@ -23,6 +24,12 @@ settings.load_profile("foldbook")
 
 os.environ["TZ"] = "UTC"
 time.tzset()
+
+
+def pytest_collection_finish():
+    """The frameworks bring millions of objects, which every full collection would look through."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 HOST_VARIABLES = (
