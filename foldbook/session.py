@@ -60,7 +60,6 @@ from foldbook.formats.body import Body
 from foldbook.formats.dialects import Json
 from foldbook.formats.files import checked_path
 from foldbook.formats.usage import usage_in
-from foldbook.hosts import resume
 from foldbook.servers.web import page
 from foldbook.store.unit_of_work import UnitOfWork
 
@@ -95,6 +94,8 @@ class Session:
     @property
     def is_resumable(self) -> bool:
         """Whether `resume` can write a session for that agent."""
+        from foldbook.hosts import resume  # most programs never need the hosts
+
         return self.source in resume.RESUMABLE
 
     # Turns
@@ -310,6 +311,8 @@ class Session:
         `before` undoes that compaction and keeps what was said since, while `at` goes back in time.
         `keep_prompts` leaves the summaries, and brings back only the prompts that they hide.
         """
+        from foldbook.hosts import resume
+
         check_switches(keep_prompts=keep_prompts)
         if at is not None and before is not None:
             raise InvalidInput("name a moment or a block, not both.")

@@ -11,10 +11,7 @@ NAME = "search-index"
 def check_session(storage: Storage, session_id: str, *, mend: bool) -> bool:
     """Whether a sound session's segments had drifted. The caller holds the transaction."""
     segments = storage.log.segments
-    drifted = segments.have_drifted(session_id)
-    if mend:
-        segments.rebuild(session_id)
-    return drifted
+    return segments.rebuild(session_id) if mend else segments.have_drifted(session_id)
 
 
 def check_words(storage: Storage, *, mend: bool) -> list[str]:

@@ -85,9 +85,12 @@ class Segments:
                 chain(self._log.stored_events(session_id, before - before % _LENGTH, before), added)
             )
 
-    def rebuild(self, session_id: str) -> None:
+    def rebuild(self, session_id: str) -> bool:
+        """Gives whether any row had drifted."""
+        before = self.stored(session_id)[session_id]
         self.forget([session_id])
         self._write(self._log.stored_events(session_id))
+        return self._any_wrong(set(before).difference(self.stored(session_id)[session_id]))
 
     def forget(self, session_ids: Collection[str]) -> None:
         rows = [(session_id,) for session_id in session_ids]
@@ -121,9 +124,11 @@ class Segments:
 
     def have_drifted(self, session_id: str) -> bool:
         """A missing row only costs time, and so is no drift."""
-        rows = self.stored(session_id)[session_id]
+        return self._any_wrong(self.stored(session_id)[session_id])
+
+    def _any_wrong(self, rows: Iterable[Segment]) -> bool:
         try:
-            return any([row] != self._from_events(session_id, row.first, row.last) for row in rows)
+            return any([row] != self._from_events(row.session, row.first, row.last) for row in rows)
         except SESSION_FAULTS:  # the caller has found the events sound, so a row goes past them
             return True
 

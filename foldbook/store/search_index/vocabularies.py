@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
+from zlib import crc32
 
 import zstandard
 
@@ -63,7 +64,8 @@ class Vocabulary(NamedTuple):
 def create_tables(db: Database) -> None:
     db.rows(
         "CREATE TABLE IF NOT EXISTS vocabularies (first_pack BIGINT PRIMARY KEY, "
-        "shelves TEXT NOT NULL, words BYTEA NOT NULL, masks BYTEA NOT NULL)"
+        "checksum BIGINT NOT NULL, shelves TEXT NOT NULL, "
+        "words BYTEA NOT NULL, masks BYTEA NOT NULL)"
     )
     db.rows(
         "CREATE TABLE IF NOT EXISTS waiting_packs (pack BIGINT PRIMARY KEY, size BIGINT NOT NULL)"
@@ -81,8 +83,9 @@ class Vocabularies:
     # Writing
 
     def add(self, vocabulary: Vocabulary, shelves: Shelves) -> None:
-        row = [shelves[0][0], json.dumps(shelves, separators=(",", ":")), *vocabulary]
-        self._db.rows("INSERT INTO vocabularies VALUES (?, ?, ?, ?)", row)
+        listed = json.dumps(shelves, separators=(",", ":"))
+        row = [shelves[0][0], _checksum(listed, vocabulary), listed, *vocabulary]
+        self._db.rows("INSERT INTO vocabularies VALUES (?, ?, ?, ?, ?)", row)
 
     def add_later(self, sizes: dict[int, int]) -> None:
         """Lets packs wait, and indexes all that wait once they are enough."""
@@ -156,22 +159,15 @@ class Vocabularies:
         return found
 
     def drifted(self, packs_in_use: set[int]) -> set[int]:
-        """The packs that the index has missed, or whose words it has wrong."""
-        decompressor = zstandard.ZstdDecompressor()
+        """The packs that the index has missed, or whose row is not as it was written."""
         missed, wrong = packs_in_use - self._waiting(), set()
+        written: dict[int, int] = dict(
+            self._db.rows("SELECT first_pack, checksum FROM vocabularies")
+        )
         for key, shelves, stored in self._rows():
-            listed = _parsed(shelves)
-            packs = _packs_on(listed)
+            packs = _packs_on(_parsed(shelves))
             missed -= packs
-            data = dict(self._read_packs(sorted(packs)))
-            if not all(map(data.get, packs)):
-                continue  # the pack is at fault, which a check of its session reports
-            right = Vocabulary.of(b"\n".join(map(data.__getitem__, shelf)) for shelf in listed)
-            # Another release of zstd may compress the same words otherwise.
-            if any(
-                _unpacked(ours, decompressor) != _unpacked(theirs, decompressor)
-                for ours, theirs in zip(right, stored, strict=True)
-            ):
+            if written[key] != _checksum(shelves, stored):
                 wrong |= packs | {key}
         return missed | wrong
 
@@ -179,11 +175,20 @@ class Vocabularies:
         return {pack for (pack,) in self._db.rows("SELECT pack FROM waiting_packs")}
 
     def _rows(self) -> Iterator[tuple[int, str, Vocabulary]]:
-        sql = "SELECT * FROM vocabularies WHERE first_pack > ? ORDER BY first_pack LIMIT ?"
+        sql = (
+            "SELECT first_pack, shelves, words, masks FROM vocabularies "
+            "WHERE first_pack > ? ORDER BY first_pack LIMIT ?"
+        )
         after = 0
         while page := self._db.rows(sql, [after, _ROWS_PER_QUERY]):
             yield from ((key, shelves, Vocabulary(*parts)) for key, shelves, *parts in page)
             after = page[-1][0]
+
+
+def _checksum(shelves: str, vocabulary: Vocabulary) -> int:
+    """To work the words out again would cost a check as much as all the rest."""
+    parts = (shelves, *vocabulary)  # damage can give any of them another type
+    return crc32(b"".join(p if isinstance(p, bytes) else ascii(p).encode() for p in parts))
 
 
 def _shelves_with(
