@@ -16,7 +16,7 @@ demo: .venv/installed
 	$(BIN)/foldbook demo
 
 test: install
-	$(BIN)/pytest --numprocesses=auto
+	$(BIN)/pytest --numprocesses=auto --dist=worksteal
 
 # The quick tests again, with the oldest release of each dependency that pyproject.toml allows.
 test-lowest: install

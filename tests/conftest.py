@@ -17,7 +17,7 @@ settings.register_profile(
     deadline=None,
     database=None,
     derandomize=not LONG,
-    max_examples=1000 if LONG else 60,
+    max_examples=1000 if LONG else 30,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("foldbook")

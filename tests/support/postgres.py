@@ -77,7 +77,7 @@ class Server:
         (self.folder / "password").chmod(0o644)
         if self._user:
             shutil.chown(self.folder, self._user)
-        login = ["-U", "tester", "--pwfile=password", "-A", "scram-sha-256"]
+        login = ["-U", "tester", "--pwfile=password", "-A", "md5"]  # quicker than SCRAM
         self._run("initdb", "-D", "data", "-E", "UTF8", "--no-locale", "--no-sync", *login)
 
     def _run(self, program, *arguments):
