@@ -354,7 +354,7 @@ class Session:
     ) -> Iterator[Step]:
         """Each event as a sentence, with what it did to the view."""
         wanted = event_kinds.selector(as_list(kinds))
-        return (change.step for change in timeline.changes(self._context, start, end, wanted))
+        return timeline.steps(self._context, start, end, wanted)
 
     def diff(self, start: When, end: When | None = None, *, speaker: str | None = None) -> Diff:
         """What entered and what left the view between two versions or times."""

@@ -5,7 +5,7 @@ from typing import assert_never
 
 from foldbook.app.context import SessionContext
 from foldbook.app.queries.describe import block_info, covered_messages, message_infos
-from foldbook.app.queries.timeline import changes
+from foldbook.app.queries.timeline import steps
 from foldbook.app.results import Explanation, SweepFinding
 from foldbook.domain import events
 from foldbook.domain.blocks import orphans
@@ -39,7 +39,7 @@ def explain(context: SessionContext, ref: str) -> Explanation:
         return explanation, lambda event: _concerns(event, item, blocks)
 
     explanation, wanted = context.query(describe)
-    explanation.events = [change.step for change in changes(context, wanted=wanted)]
+    explanation.events = list(steps(context, wanted=wanted))
     return explanation
 
 

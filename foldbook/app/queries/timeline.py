@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from foldbook.app.arguments import When, checked, to_datetime
 from foldbook.app.context import SessionContext
@@ -23,23 +22,16 @@ _VERSIONS_PER_READ = 512
 Added = list[tuple[int, Item]]  # with their positions in the new view
 
 
-class ViewChange(NamedTuple):
-    step: Step
-    event: Event
-    added: Added
-    removed: list[Item]
-
-
-def changes(
+def steps(
     context: SessionContext,
     start: When | None = None,
     end: When | None = None,
     wanted: Callable[[Event], bool] = bool,
-) -> Iterator[ViewChange]:
+) -> Iterator[Step]:
     """Reads a page at a time, and holds no transaction while the caller works."""
     first, last = context.query(lambda now: (version_from(now, start), version_for(now, end)))
 
-    def pages() -> Iterator[ViewChange]:
+    def pages() -> Iterator[Step]:
         for after in range(first - 1, last, _VERSIONS_PER_READ):
             upto = min(last, after + _VERSIONS_PER_READ)
             yield from context.query(partial(_walk, after, upto, wanted))
@@ -48,7 +40,7 @@ def changes(
 
 
 def steps_since(opened: OpenSession, version: int) -> list[Step]:
-    return [change.step for change in _walk(version, opened.session.version, bool, opened)]
+    return _walk(version, opened.session.version, bool, opened)
 
 
 def diff(opened: OpenSession, start: When, end: When | None, whose: str | None) -> Diff:
@@ -77,9 +69,7 @@ def key_of(item: Item) -> int | str:
     return f"{item.id} {item.body}" if isinstance(item, Block) else item.number
 
 
-def _walk(
-    after: int, upto: int, wanted: Callable[[Event], bool], now: OpenSession
-) -> list[ViewChange]:
+def _walk(after: int, upto: int, wanted: Callable[[Event], bool], now: OpenSession) -> list[Step]:
     walker = _Walker(now, after)
     page = list(now.storage.log.events(now.session.id, after, upto, walker.past.head))
     recorded = [stamped.event for stamped in page if isinstance(stamped.event, MessagesRecorded)]
@@ -106,7 +96,7 @@ class _Walker:
         self.past.apply(stamped)
         self._size = None
 
-    def describe(self, stamped: Stamped) -> ViewChange:
+    def describe(self, stamped: Stamped) -> Step:
         event, profile = stamped.event, self.past.session.profile
         count, tokens = self._size or (len(self.past.live_view.items), self.past.live_view.tokens)
         added: Added
@@ -121,7 +111,7 @@ class _Walker:
             added, removed = _difference(old.items, self.past.live_view.items)
             change = self.past.live_view.tokens - tokens
         self._size = (count + len(added) - len(removed), tokens + change)
-        step = Step(
+        return Step(
             version=stamped.version,
             at=to_datetime(stamped.at),
             actor=stamped.actor,
@@ -136,7 +126,6 @@ class _Walker:
             context_tokens=self._aftermath.tokens_at(self.past, tokens + change),
             input_tokens=event.usage.input_tokens if isinstance(event, RequestSent) else None,
         )
-        return ViewChange(step, event, added, removed)
 
 
 def _difference(old: Sequence[Item], new: Sequence[Item]) -> tuple[Added, list[Item]]:

@@ -40,7 +40,7 @@ def whole(context: SessionContext) -> dict[str, Any]:
         "overview": overview,
         "timeline": chart,
         "changes": changes,
-        "tokens": [change.step.context_tokens for change in timeline.changes(context, 1, last)],
+        "tokens": [step.context_tokens for step in timeline.steps(context, 1, last)],
         "details": details,
         "members": {key: context.query(partial(_members, key)) for key in blocks},
         "trimmed": audit.trimmed(),
