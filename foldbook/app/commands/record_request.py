@@ -1,7 +1,6 @@
 """Records that a view was sent to the model."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 from foldbook.app.commands.turn import Turns
 from foldbook.app.context import SessionContext
@@ -17,8 +16,6 @@ from foldbook.formats.dialects import Dialect
 from foldbook.formats.fingerprint import fingerprint
 from foldbook.formats.scrubbing import blanked
 from foldbook.store.unit_of_work import UnitOfWork
-
-T = TypeVar("T")
 
 
 def record_request(
@@ -50,22 +47,11 @@ def with_reply(
     dialect: Dialect,
 ) -> RequestInfo:
     """The reply is an ordinary turn, whose transaction begins with the request."""
-    after_the_request = _AfterARequest(*context)
-    after_the_request.record = record
-    Turns(after_the_request, dialect).append(reply, labels=False, system=None)
-    return after_the_request.recorded
-
-
-class _AfterARequest(SessionContext):
-    record: Callable[[UnitOfWork], RequestInfo]
-    recorded: RequestInfo
-
-    def command(self, act: Callable[[UnitOfWork], T], reason: str | None = None) -> T:
-        def both(work: UnitOfWork) -> T:
-            self.recorded = self.record(work)
-            return act(work)
-
-        return super().command(both, reason)
+    recorded: list[RequestInfo] = []  # one for each attempt at the transaction
+    Turns(context, dialect).append(
+        reply, labels=False, system=None, before=lambda work: recorded.append(record(work))
+    )
+    return recorded[-1]
 
 
 def _kept(work: UnitOfWork, body: Body) -> SentBody:

@@ -44,8 +44,15 @@ class Turns:
         self.dialect = dialect
 
     def append(
-        self, messages: object, *, labels: bool, system: object, key: str | None = None
+        self,
+        messages: object,
+        *,
+        labels: bool,
+        system: object,
+        key: str | None = None,
+        before: Callable[[UnitOfWork], None] | None = None,
     ) -> View:
+        """`before` runs first, in the same transaction."""
         parsed_messages = [
             read_message(i, m, self.dialect) for i, m in enumerate(message_list(messages))
         ]
@@ -53,6 +60,8 @@ class Turns:
         digest = None if key is None else Body.of(checked_name("a key", key, _LONGEST_KEY)).digest
 
         def act(work: UnitOfWork) -> Changes:
+            if before:
+                before(work)
             self._agree_on_dialect(work, enumerate(parsed_messages))
             agreed = [_in_session_dialect(work, parsed) for parsed in parsed_messages]
             if digest:
