@@ -9,7 +9,7 @@ import inspect
 import json
 import logging
 import re
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from copy import copy
@@ -31,9 +31,8 @@ from foldbook import (
     View,
     tool_definitions,
 )
+from foldbook.aio import Summarize as Summarize
 from foldbook.aio import summary_by
-
-Summarize = Callable[[Excerpt], str | Awaitable[str]]
 
 _log = logging.getLogger(__name__)
 
@@ -388,7 +387,6 @@ def _wait_for(summarize: Summarize, excerpt: Excerpt) -> str:
     async def awaited() -> str:
         return await summary
 
-    with ThreadPoolExecutor(
-        1
-    ) as elsewhere:  # this thread may have a loop already, as in a notebook
+    # This thread may have a loop already, as in a notebook.
+    with ThreadPoolExecutor(1) as elsewhere:
         return elsewhere.submit(asyncio.run, awaited()).result()
