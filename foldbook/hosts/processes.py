@@ -12,16 +12,18 @@ import pickle
 import subprocess
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from queue import SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_START = f"""import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]
+from {__name__} import serve; serve()"""
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # nearly all that a job makes lives until it ends
+_PIPE_BYTES = 2**20  # most results fit, so a worker goes on without waiting for the parent
 
 
 def usable_cores() -> int:
@@ -34,58 +36,81 @@ class Workers:
     """A job that fails, for whatever cause, gives None. The caller then does it itself."""
 
     def __init__(self, count: int) -> None:
-        self._jobs: SimpleQueue[tuple[Future[Any], bytes] | None] = SimpleQueue()
-        self._running: list[tuple[subprocess.Popen[bytes], threading.Thread]] = []
+        self._workers: list[_Worker] = []
         with suppress(OSError, RuntimeError):  # no more processes or threads may be started here
             for _ in range(count):
-                self._start_one()
+                self._workers.append(_Worker())
 
     def __len__(self) -> int:
-        return len(self._running)
+        return len(self._workers)
 
     def submit(self, function: Callable[..., T], *arguments: object) -> Future[T | None]:
-        job: Future[T | None] = Future()
-        self._jobs.put((job, pickle.dumps((function, arguments))))
-        return job
+        least_busy = min(self._workers, key=lambda worker: len(worker.jobs))
+        return least_busy.submit(pickle.dumps((function, arguments)))
 
     def close(self) -> None:
-        for process, _ in self._running:
-            process.kill()  # it has nothing of its own to finish
-            self._jobs.put(None)
-        for _, thread in self._running:
-            thread.join()
+        for worker in self._workers:
+            worker.close()
 
-    def _start_one(self) -> None:
-        process = subprocess.Popen(
+
+class _Worker:
+    """Its jobs wait in its input, and a thread collects their results in the same order."""
+
+    def __init__(self) -> None:
+        self.jobs: deque[Future[Any]] = deque()
+        self._has_ended = False
+        self._lock = threading.Lock()  # so that no job is added just as the worker ends
+        self._process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, *filter(os.path.isabs, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,  # Ctrl-C is for the parent to answer
+            pipesize=_PIPE_BYTES,
         )
-        thread = threading.Thread(target=self._feed, args=[process], daemon=True)
-        thread.start()
-        self._running.append((process, thread))
+        self._collector = threading.Thread(target=self._collect, daemon=True)
+        self._collector.start()
 
-    def _feed(self, process: subprocess.Popen[bytes]) -> None:
-        assert process.stdin
-        assert process.stdout
-        with suppress(OSError), process:
-            for job, call in iter(self._jobs.get, None):
-                result = None
-                with suppress(Exception):  # the worker has died
-                    process.stdin.write(call)
-                    process.stdin.flush()
-                    result = pickle.load(process.stdout)
-                job.set_result(result)
+    def submit(self, call: bytes) -> Future[Any]:
+        job: Future[Any] = Future()
+        with self._lock:
+            if self._has_ended:
+                job.set_result(None)
+                return job
+            self.jobs.append(job)
+        assert self._process.stdin
+        with suppress(OSError):  # it has died, which the collector notices too
+            self._process.stdin.write(call)
+            self._process.stdin.flush()
+        return job
+
+    def close(self) -> None:
+        with suppress(OSError), self._process:
+            self._process.kill()  # it has nothing of its own to finish
+            self._collector.join()
+
+    def _collect(self) -> None:
+        assert self._process.stdout
+        with suppress(Exception):  # the worker has died
+            while True:
+                result = pickle.load(self._process.stdout)
+                self.jobs.popleft().set_result(result)
+        self._process.kill()
+        with self._lock:
+            self._has_ended = True
+        while self.jobs:
+            self.jobs.popleft().set_result(None)
 
 
 def serve() -> None:
     """A worker's whole life."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     jobs, results, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
     with suppress(EOFError):
         while True:
             function, arguments = pickle.load(jobs)
-            pickle.dump(function(*arguments), results)
+            if not gc.isenabled():  # loading the first job has imported what stays to the end
+                gc.freeze()
+                gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+                gc.enable()
+            results.write(pickle.dumps(function(*arguments)))
             results.flush()

@@ -25,9 +25,7 @@ def on_all_cores(
     """One result for each file, in order. None leaves that file to the caller."""
     with closing(Workers(_processes_for(list(sizes.values())) - 1)) as pool:
         if len(pool):
-            yield from map(
-                _Schedule(pool, len(pool), storage, sizes, clock, actor).result_of, sizes
-            )
+            yield from map(_Schedule(pool, storage, sizes, clock, actor).result_of, sizes)
         else:
             yield from [None] * len(sizes)
 
@@ -38,30 +36,35 @@ class _Schedule:
     def __init__(
         self,
         pool: Workers,
-        workers: int,
         storage: Storage,
         sizes: dict[Path, int],
         clock: Callable[[], int],
         actor: str,
     ) -> None:
         self._pool = pool
-        self._workers = workers
+        self._workers = len(pool)
         self._storage = storage
         self._sizes = sizes
         self._clock = clock
         self._actor = actor
         self._begun: dict[Path, Future[DraftedFile | None]] = {}
+        self._waiting_bytes = sum(sizes.values())
         # Large files come first, since one that came last would leave the other cores idle.
-        self._large = sum(sizes.values()) / (workers + 1) / _LARGE_SHARE
+        self._large = self._waiting_bytes / (len(pool) + 1) / _LARGE_SHARE
         self._waiting = deque(sorted(sizes, key=lambda path: sizes[path] < self._large))
 
     def result_of(self, path: Path) -> DraftedFile | None:
         while True:
             while self._may_begin(path) and not self._workers_are_supplied():
-                self._hand_out(self._waiting.popleft())
+                self._hand_out(self._next())
             if (path in self._begun and self._begun[path].done()) or not self._may_begin(path):
                 return self._begun.pop(path).result()
-            self._draft_here(self._waiting.popleft())
+            self._draft_here(self._next())
+
+    def _next(self) -> Path:
+        path = self._waiting.popleft()
+        self._waiting_bytes -= self._sizes[path]
+        return path
 
     def _may_begin(self, wanted: Path) -> bool:
         """Whether there is another file, and room in memory for its draft."""
@@ -76,7 +79,8 @@ class _Schedule:
         unfinished = [self._sizes[path] for path, job in self._begun.items() if not job.done()]
         queued = unfinished[self._workers :]  # those that they have begun may be nearly done
         next_size = self._sizes[self._waiting[0]]
-        if next_size >= self._large or len(self._waiting) == 1:  # a queue would delay the end
+        is_near_the_end = sum(unfinished) > self._workers * (self._waiting_bytes - next_size)
+        if next_size >= self._large or is_near_the_end:  # a queue would delay the end
             return len(unfinished) >= self._workers
         return sum(queued) >= next_size * self._workers
 

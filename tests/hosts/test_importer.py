@@ -204,8 +204,12 @@ def test_each_file_is_drafted_once_and_given_in_order(ledger, monkeypatch, sizes
     monkeypatch.setattr(workers, "_storage_at", str)
     monkeypatch.setattr(workers, "draft_file", lambda _, path, *__: begun.append(path) or path)
 
-    with ThreadPoolExecutor(1) as pool:
-        schedule = workers._Schedule(pool, 1, ledger._storage, files, int, "me")
+    class OneThread(ThreadPoolExecutor):
+        def __len__(self):
+            return 1
+
+    with OneThread(1) as pool:
+        schedule = workers._Schedule(pool, ledger._storage, files, int, "me")
         assert list(map(schedule.result_of, files)) == list(files)
     assert sorted(begun) == list(files)
 
