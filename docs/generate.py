@@ -4,8 +4,8 @@ from itertools import groupby
 
 from typer.main import get_command
 
-from foldbook.cli import COMMANDS
 from foldbook.cli.app import build
+from foldbook.cli.program import COMMANDS
 
 INTRODUCTION = """\
 # Command line

@@ -1,158 +1,25 @@
-"""Foldbook: an event-sourced session ledger for LLM agents."""
+"""Foldbook: an event-sourced session ledger for LLM agents.
 
-from foldbook.aio import AsyncLedger, AsyncSession
-from foldbook.app.entries import Entry, Excerpt, Part
-from foldbook.app.findings import ContentKind, Context, Dropped, DroppedPrompt, LargeEntry
-from foldbook.app.hook_results import HookReply, SettingChange, SettingsFile, SetupReport
-from foldbook.app.queries.audit.reading import Audit
-from foldbook.app.queries.audit.results import (
-    Change,
-    Detail,
-    Mark,
-    Overview,
-    Page,
-    Point,
-    Row,
-    Sighting,
-    Timeline,
-    Trimmed,
-)
-from foldbook.app.queries.folders import UnknownProject
-from foldbook.app.queries.resumption import Resumed
-from foldbook.app.results import (
-    BlockInfo,
-    Diff,
-    Drift,
-    EventKind,
-    ExclusionChange,
-    Explanation,
-    FoldBatch,
-    Folded,
-    Head,
-    Hit,
-    Hits,
-    ImportedSession,
-    ImportReport,
-    MessageInfo,
-    Occurrence,
-    Problem,
-    ProjectInfo,
-    Range,
-    RebuildReport,
-    RedactReport,
-    RefInfo,
-    RemoveReport,
-    Request,
-    RequestInfo,
-    SessionInfo,
-    Step,
-    SweepFinding,
-    SweepReport,
-    VerifyReport,
-    WriteBackReport,
-)
-from foldbook.app.view import View
-from foldbook.domain.errors import (
-    AmbiguousSession,
-    DamagedSession,
-    DialectMismatch,
-    IncompatibleLedger,
-    InvalidInput,
-    LedgerError,
-    LimitExceeded,
-    NoLedger,
-    RefsExhausted,
-    Refused,
-    StaleRef,
-    StorageError,
-    UnknownBlock,
-    UnknownSession,
-    UnknownVersion,
-    UnrelatedHistory,
-)
-from foldbook.hosts.setup import setup
-from foldbook.ledger import Ledger
-from foldbook.recall import Recall
-from foldbook.session import Session, tool_definitions
+Its names are listed in `public.py`, and loaded when the first is used. So the command can prepare
+for that wait, and an import's workers load only the layers that they need.
+"""
 
-__all__ = [
-    "AmbiguousSession",
-    "AsyncLedger",
-    "AsyncSession",
-    "Audit",
-    "BlockInfo",
-    "Change",
-    "ContentKind",
-    "Context",
-    "DamagedSession",
-    "Detail",
-    "DialectMismatch",
-    "Diff",
-    "Drift",
-    "Dropped",
-    "DroppedPrompt",
-    "Entry",
-    "EventKind",
-    "Excerpt",
-    "ExclusionChange",
-    "Explanation",
-    "FoldBatch",
-    "Folded",
-    "Head",
-    "Hit",
-    "Hits",
-    "HookReply",
-    "ImportReport",
-    "ImportedSession",
-    "IncompatibleLedger",
-    "InvalidInput",
-    "LargeEntry",
-    "Ledger",
-    "LedgerError",
-    "LimitExceeded",
-    "Mark",
-    "MessageInfo",
-    "NoLedger",
-    "Occurrence",
-    "Overview",
-    "Page",
-    "Part",
-    "Point",
-    "Problem",
-    "ProjectInfo",
-    "Range",
-    "RebuildReport",
-    "Recall",
-    "RedactReport",
-    "RefInfo",
-    "RefsExhausted",
-    "Refused",
-    "RemoveReport",
-    "Request",
-    "RequestInfo",
-    "Resumed",
-    "Row",
-    "Session",
-    "SessionInfo",
-    "SettingChange",
-    "SettingsFile",
-    "SetupReport",
-    "Sighting",
-    "StaleRef",
-    "Step",
-    "StorageError",
-    "SweepFinding",
-    "SweepReport",
-    "Timeline",
-    "Trimmed",
-    "UnknownBlock",
-    "UnknownProject",
-    "UnknownSession",
-    "UnknownVersion",
-    "UnrelatedHistory",
-    "VerifyReport",
-    "View",
-    "WriteBackReport",
-    "setup",
-    "tool_definitions",
-]
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from foldbook.public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        # `from foldbook import hosts` asks here before it looks for that module.
+        if name.isidentifier() and not find_spec(f"foldbook.{name}"):
+            public = import_module("foldbook.public")
+            globals().update({key: getattr(public, key) for key in [*public.__all__, "__all__"]})
+        if name not in globals():
+            raise AttributeError(f"module 'foldbook' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

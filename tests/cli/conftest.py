@@ -7,8 +7,9 @@ import pytest
 from typer.testing import CliRunner
 
 from foldbook import Ledger
-from foldbook.cli import COMMANDS, invocation
+from foldbook.cli import invocation
 from foldbook.cli.app import build
+from foldbook.cli.program import COMMANDS
 
 
 @dataclass

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from foldbook.cli import COMMANDS, invocation
+from foldbook.cli import invocation
 from foldbook.cli.demo.transcript import make_transcript
 from foldbook.cli.output import terminal
+from foldbook.cli.program import COMMANDS
 from tests.support import bili
 from tests.support.sql import alter_event, sql
 from tests.support.talk import SYSTEM, assistant, chat, exchange, user
