@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from foldbook import Ledger
+from foldbook.store import recent_bodies
 from tests.support.postgres import Server, binaries
 from tests.support.programs import LONG, missing
 
@@ -99,3 +100,11 @@ def samples():
         outcome = pytest.fail if os.environ.get("FOLDBOOK_REQUIRE_SAMPLES") else pytest.skip
         outcome(f"the samples are not in {folder}. FOLDBOOK_SAMPLES names their folder.")
     return folder
+
+
+@pytest.fixture(params=["recent_bodies", "packs"])
+def text_table(request, monkeypatch):
+    """The table that a turn's text is in. List it ahead of any fixture that records some."""
+    if request.param == "packs":
+        monkeypatch.setattr(recent_bodies, "_ROWS_BETWEEN_PACKINGS", 1)
+    return request.param

@@ -1,86 +1,71 @@
-"""Bodies are stored once, by digest. Those of one command are compressed together, as a pack."""
+"""Bodies are stored once, by digest. A turn's are among the recent ones until they are packed."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import groupby, islice
-from typing import NamedTuple
-
-import zstandard
+from itertools import groupby
 
 from foldbook.domain.ids import Digest
-from foldbook.formats.body import MAX_BODY_BYTES, Body, digest_of
+from foldbook.formats.body import Body, digest_of
+from foldbook.store import recent_bodies
 from foldbook.store.database import Database
-from foldbook.store.errors import CorruptPage
-from foldbook.store.search_index.vocabularies import SHELVES, Vocabularies, Vocabulary
+from foldbook.store.packs import Pack, all_ids, codec, packed, readable_rows, unpacked
+from foldbook.store.search_index.vocabularies import Vocabularies
 
-# Reading one body unpacks its neighbours too, which takes a third of a millisecond at this size.
-_PACK_BYTES = 256 * 1024
-_SMALL_PACK_BYTES = 16 * 1024
-_PACKS_PER_QUERY = 16
-_WORTH_A_VOCABULARY = 128 * 1024
-_INSERT_PACK = "INSERT INTO packs (session, data) VALUES (?, ?) RETURNING id"
-_SET_LOCATION = (
-    "INSERT INTO bodies (digest, pack, slot) VALUES (?, ?, ?) "
-    "ON CONFLICT (digest) DO UPDATE SET pack = excluded.pack, slot = excluded.slot"
-)
+_INSERT_PACK = "INSERT INTO packs (session, data) VALUES (?, ?)"
+_ADD_LOCATION = "INSERT INTO bodies (digest, pack, slot) VALUES (?, ?, ?) ON CONFLICT (digest)"
+_SET_LOCATION = f"{_ADD_LOCATION} DO UPDATE SET pack = excluded.pack, slot = excluded.slot"
 BANS = "SELECT digest, stand_in FROM bodies WHERE stand_in IS NOT NULL"
 
 
-class _Codec(threading.local):
-    def __init__(self) -> None:
-        self._thorough = zstandard.ZstdCompressor(level=5, write_checksum=True).compress
-        self._quick = zstandard.ZstdCompressor(level=3, write_checksum=True).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
-
-    def compress(self, data: bytes) -> bytes:
-        # A single turn's pack has little to go on, and the effort is small beside its commit.
-        return (self._thorough if len(data) < _SMALL_PACK_BYTES else self._quick)(data)
-
-
-_codec = _Codec()
-
-
-class Pack(NamedTuple):
-    """A pack that is ready to be stored. Making one needs no database, and so no lock."""
-
-    data: bytes
-    digests: list[Digest]  # by slot
-    size: int  # before compression
-    vocabulary: Vocabulary | None = None  # shared by the packs that were made with it
-    group_size: int = 0  # how many those are
-
-
-def packed(bodies: Iterable[Body]) -> Iterator[Pack]:
-    batches = _batches(bodies)
-    while group := list(islice(batches, SHELVES)):
-        texts = [b"\n".join([body.raw for body in batch]) for batch in group]
-        vocabulary = Vocabulary.of(texts) if sum(map(len, texts)) >= _WORTH_A_VOCABULARY else None
-        for batch, text in zip(group, texts, strict=True):
-            digests = [body.digest for body in batch]
-            yield Pack(_codec.compress(text), digests, len(text), vocabulary, len(group))
-
-
 class BodyStore:
-    """A body is found by its digest, which leads to a pack and to a line in that."""
+    """A body is found by its digest, which leads to a pack and to a line in that.
+
+    What changes or deletes packs knows nothing of the recent bodies, so `pack_recent` comes first.
+    """
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self.vocabularies = Vocabularies(db, self.packs)
+        self.recent = recent_bodies.RecentBodies(db)
 
-    def put(self, session_id: str, bodies: Mapping[Digest, Body]) -> None:
-        """Stores those of the bodies that are new."""
-        self.put_packs(session_id, packed(self.missing(bodies)))
+    @property
+    def vocabularies(self) -> Vocabularies:
+        return Vocabularies(self._db, self.packs)
+
+    def put(self, session_id: str, bodies: Mapping[Digest, Body], *, is_a_turn: bool) -> None:
+        """A summary or a title is read long after its neighbours, so it gets a pack at once."""
+        if (
+            is_a_turn
+            and sum([len(body.raw) for body in bodies.values()]) <= recent_bodies.MOST_BYTES
+        ):
+            self.recent.add(session_id, bodies)
+        else:
+            self.put_packs(session_id, packed(self.missing(bodies)))
+
+    def pack_recent(self) -> None:
+        """Moves the recent bodies into packs, one session's together."""
+        sound: dict[str, dict[Digest, Body]] = defaultdict(dict)
+        damaged = []
+        for row in self.recent.take():
+            bodies = row.bodies()
+            sound[row.session_id].update((body.digest, body) for body in bodies)
+            if len(bodies) < len(row.digests):
+                damaged.append(row)
+        for session_id, by_digest in sound.items():
+            self.put_packs(session_id, packed(self.missing(by_digest)))
+        for row in damaged:
+            self._keep_damaged(row)
+
+    def _keep_damaged(self, row: recent_bodies.RecentRow) -> None:
+        """It becomes a damaged pack, so that a search and a redaction still know of it."""
+        pack = self._db.insert(_INSERT_PACK, [row.session_id, row.data])
+        slots = [(digest, pack, slot) for slot, digest in enumerate(row.digests)]
+        self._db.write_rows(f"{_ADD_LOCATION} DO NOTHING", slots)
+        self.vocabularies.index([pack])
 
     def missing(self, bodies: Mapping[Digest, Body]) -> list[Body]:
-        new = list(bodies.values())
-        if known := [
-            d for (d,) in self._db.rows_in("SELECT digest FROM bodies WHERE digest IN", [*bodies])
-        ]:
-            # A damaged copy is replaced, so that it cannot spoil the next session that needs it.
-            stored = {body.digest for body in self.read(known)}
-            new = [body for body in new if body.digest not in stored]
-        return new
+        """Those that no pack has. A damaged copy does not count, so it spoils no more sessions."""
+        stored = {body.digest for body in self._read_packed(list(bodies))}
+        return [body for digest, body in bodies.items() if digest not in stored]
 
     def put_packs(self, session_id: str, packs: Iterable[Pack]) -> None:
         """Stores packs in the order that `packed` gave them, and indexes them."""
@@ -89,7 +74,7 @@ class BodyStore:
         for vocabulary, group in groupby(packs, key=lambda pack: pack.vocabulary):
             sizes = {}
             for pack in group:
-                ((pack_id,),) = self._db.rows(_INSERT_PACK, [session_id, pack.data])
+                pack_id = self._db.insert(_INSERT_PACK, [session_id, pack.data])
                 locations += [(digest, pack_id, slot) for slot, digest in enumerate(pack.digests)]
                 sizes[pack_id] = pack.size
             # Without all of its packs, a vocabulary would keep words that no pack has.
@@ -107,6 +92,24 @@ class BodyStore:
 
     def read(self, digests: Sequence[Digest]) -> Iterator[Body]:
         """Those of the bodies that are there, and still match their digest."""
+        wanted = set(digests)
+        # A writer on PostgreSQL sees the commits of others, who may pack a recent body meanwhile.
+        for look_in in (self._read_packed, self._read_recent, self._read_packed):
+            for body in look_in(list(wanted)) if wanted else ():
+                wanted.remove(body.digest)
+                yield body
+
+    def _read_recent(self, digests: Sequence[Digest]) -> Iterator[Body]:
+        wanted = set(digests)
+        for row in self.recent.rows():
+            if not wanted.isdisjoint(row.digests):
+                found = [body for body in row.bodies() if body.digest in wanted]
+                wanted.difference_update(body.digest for body in found)
+                yield from found
+                if not wanted:
+                    return
+
+    def _read_packed(self, digests: Sequence[Digest]) -> Iterator[Body]:
         slots = self.locate(digests)
         for pack, data in self.packs(sorted(slots)):
             raws = data.split(b"\n")
@@ -135,21 +138,9 @@ class BodyStore:
 
     def packs(self, ids: Sequence[int] | None = None) -> Iterator[tuple[int, bytes]]:
         """Packs as lines of JSON: all of them, or those named. An unreadable one is empty."""
-        if ids is None:
-            # Listing the ids would read as much as the packs themselves, so try every one.
-            sql = "SELECT (SELECT min(id) FROM packs), (SELECT max(id) FROM packs)"
-            ((first, last),) = self._db.rows(sql)
-            ids = range(first or 1, (last or 0) + 1)
-        for start in range(0, len(ids), _PACKS_PER_QUERY):
-            batch = ids[start : start + _PACKS_PER_QUERY]
-            try:
-                found = list(self._db.rows_in("SELECT id, data FROM packs WHERE id IN", batch))
-            except CorruptPage:
-                if len(batch) > 1:  # the others may lie on sound pages
-                    for pack in batch:
-                        yield from self.packs([pack])
-            else:
-                yield from ((pack, _unpack(data)) for pack, data in found)
+        wanted = all_ids(self._db, "packs") if ids is None else ids
+        for pack, data in readable_rows(self._db, "SELECT id, data FROM packs", wanted):
+            yield pack, unpacked(data)
 
     def stand_ins(self, keys: Sequence[str]) -> dict[str, Digest]:
         """What these digests or fingerprints lead to, if they are banned."""
@@ -187,7 +178,7 @@ class BodyStore:
             if used:
                 kept = b"\n".join([raw if slot in used else b"" for slot, raw in enumerate(raws)])
                 self._db.rows(
-                    "UPDATE packs SET data = ? WHERE id = ?", [_codec.compress(kept), pack]
+                    "UPDATE packs SET data = ? WHERE id = ?", [codec.compress(kept), pack]
                 )
                 remaining[pack] = next(iter(used.values()))
             else:
@@ -229,30 +220,9 @@ class BodyStore:
 
     def destroy(self, digests: Collection[Digest]) -> None:
         """Deletes bodies, and every copy of their bytes."""
+        self.pack_recent()
         holding = self.packs_with(self.read(list(digests)))
         unreadable = self.locate(list(digests)).keys() - holding
         self.delete(digests)
         self.compact(holding)
         self.reindex(unreadable)  # the index still has the words that they had
-
-
-def _unpack(data: bytes) -> bytes:
-    try:
-        if zstandard.frame_content_size(data) <= MAX_BODY_BYTES + _PACK_BYTES:
-            return _codec.decompress(data)
-    except (zstandard.ZstdError, TypeError):
-        pass  # whoever needs one of its bodies reports the damage, with the session's name
-    return b""
-
-
-def _batches(bodies: Iterable[Body]) -> Iterator[list[Body]]:
-    batch: list[Body] = []
-    size = 0
-    for body in bodies:
-        if batch and size + len(body.raw) > _PACK_BYTES:
-            yield batch
-            batch, size = [], 0
-        batch.append(body)
-        size += len(body.raw) + 1
-    if batch:
-        yield batch

@@ -1,6 +1,7 @@
 """The text of one session: reads its bodies as they may be shown today, and keeps them at hand."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 
 from foldbook.domain.aggregate import SessionAggregate
 from foldbook.domain.errors import DamagedSession
@@ -11,6 +12,8 @@ from foldbook.formats.body import Body
 from foldbook.formats.fingerprint import fingerprint
 from foldbook.formats.text import plain_text, title_in
 from foldbook.store.bodies import BodyStore
+
+_body_of = attrgetter("body")
 
 
 class Content:
@@ -47,7 +50,7 @@ class Content:
         """The bodies of those items that have one."""
         latest = self._latest
         if not latest.erasures and not latest.redactions:
-            return self._bodies([digest for item in items if (digest := item.body)])
+            return self._bodies(list(filter(None, map(_body_of, items))))
         return self._bodies([latest.shown_body(owner_of(i), i.body) for i in items if i.body])
 
     def texts_of(self, items: Iterable[Item]) -> list[str]:

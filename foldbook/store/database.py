@@ -30,6 +30,7 @@ class Database(ABC):
     snapshots: AggregateRecorder
     serial_key: str  # the column type of a generated key
     keyed_table: str  # what follows CREATE TABLE for rows that are stored by their key
+    unless_locked: str  # what follows a SELECT that passes over the rows of another writer
 
     def __init__(self) -> None:
         self.current = Current()
@@ -85,6 +86,10 @@ class Database(ABC):
     @abstractmethod
     def rows(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         """Runs one statement, with `?` for its parameters."""
+
+    @abstractmethod
+    def insert(self, sql: str, row: Sequence[object]) -> int:
+        """Adds a row to a table with a generated `id`, and gives that."""
 
     @abstractmethod
     def write_rows(self, sql: str, rows: Iterable[Row]) -> None: ...

@@ -95,6 +95,7 @@ class Directory:
         for owner, column, table in (
             ("originator_id", "state", "snapshots"),
             ("session", "data", "packs"),
+            ("session", "data", "recent_bodies"),
         ):
             sql = f"SELECT {owner}, coalesce(sum(length({column})), 0) FROM {table} GROUP BY 1"
             with suppress(CorruptPage):  # the list of sessions is what a rescue starts from

@@ -10,7 +10,6 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-import zstandard
 from eventsourcing.persistence import StoredEvent
 
 from foldbook import projections
@@ -18,11 +17,12 @@ from foldbook.domain.ids import Digest
 from foldbook.formats.body import Body
 from foldbook.projections.tables import Queries, Row, Rows, Table
 from foldbook.store import log, redactions
-from foldbook.store.bodies import BodyStore, Pack, packed
+from foldbook.store.bodies import BodyStore
 from foldbook.store.database import Database
 from foldbook.store.import_state import ImportState
 from foldbook.store.open_session import OpenSession
 from foldbook.store.opening import Opener
+from foldbook.store.packs import Pack, packed, unpacked
 from foldbook.store.storage import Storage
 from foldbook.store.unit_of_work import UnitOfWork
 
@@ -150,7 +150,7 @@ class _DraftBodies(BodyStore):
         self._draft = draft
         self._pack_of: dict[Digest, Pack | None] = {}  # None: the ledger has it
 
-    def put(self, session_id: str, bodies: Mapping[Digest, Body]) -> None:
+    def put(self, session_id: str, bodies: Mapping[Digest, Body], *, is_a_turn: bool) -> None:
         unseen = {digest: body for digest, body in bodies.items() if digest not in self._pack_of}
         with self._db.reading():
             new = self.missing(unseen)
@@ -167,7 +167,7 @@ class _DraftBodies(BodyStore):
         wanted = set(digests)
         packs = {id(pack): pack for digest in wanted if (pack := self._pack_of.get(digest))}
         for pack in packs.values():
-            slots = zip(pack.digests, zstandard.decompress(pack.data).split(b"\n"), strict=True)
+            slots = zip(pack.digests, unpacked(pack.data).split(b"\n"), strict=True)
             yield from (Body(raw) for digest, raw in slots if digest in wanted)
 
 

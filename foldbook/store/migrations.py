@@ -7,7 +7,7 @@ migration: raise the projection's version instead.
 
 from collections.abc import Callable
 
-from foldbook.store import import_state, last_sync
+from foldbook.store import import_state, last_sync, recent_bodies
 from foldbook.store.bodies import BodyStore
 from foldbook.store.database import Database
 from foldbook.store.log import EventLog
@@ -26,4 +26,8 @@ def _to_format_2(db: Database) -> None:
         EventLog(db).segments.rebuild(session_id)
 
 
-MIGRATIONS: list[Callable[[Database], None]] = [_to_format_2]
+def _to_format_3(db: Database) -> None:
+    recent_bodies.create_table(db)
+
+
+MIGRATIONS: list[Callable[[Database], None]] = [_to_format_2, _to_format_3]

@@ -4,8 +4,8 @@ from pydantic import ValidationError
 from zstandard import ZstdError
 
 from foldbook.domain.aggregate import SessionAggregate
-from foldbook.domain.events import MessagesRecorded, Stamped
-from foldbook.domain.ids import Number
+from foldbook.domain.events import MessagesRecorded, RequestSent, Stamped
+from foldbook.domain.ids import Digest, Number
 from foldbook.domain.state import State
 from foldbook.domain.values import CacheMarker, Message
 from foldbook.projections.indexes import snapshots
@@ -33,6 +33,7 @@ class OpenSession:
         if latest is None:
             self.index.follow(self.session)
         self.head = mapper.NO_HASH  # the hash of its last event
+        self.last_tools: Digest | None = None  # of the last request, which need no storing again
         self._view = LiveViewCache()
         # Moving a marker is no change to the session, so a sync that does nothing else leaves no
         # event. Its markers are kept here until the next one does.
@@ -74,6 +75,8 @@ class OpenSession:
         self.head = stamped.hash
         if isinstance(stamped.event, MessagesRecorded) and stamped.event.cache_markers is not None:
             self.moved_markers = None
+        elif isinstance(stamped.event, RequestSent):
+            self.last_tools = stamped.event.tools
 
     def advance(self, upto: int | None = None) -> "OpenSession":
         """Moves on to version `upto`, or the latest, by way of a snapshot if one is nearer."""

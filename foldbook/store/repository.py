@@ -3,9 +3,10 @@
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
-from foldbook.domain.errors import Refused, UnknownSession
+from foldbook.domain.errors import Refused, StorageError, UnknownSession
 from foldbook.store.cache import CacheEntry, SessionCache
 from foldbook.store.errors import ConnectionLost, ProjectionsIncomplete
 from foldbook.store.open_session import OpenSession
@@ -81,7 +82,16 @@ class Repository:
 
         entry = self.cache_entry(session_id)
         with entry.lock:
-            return self._with_retries(session_id, entry, attempt)
+            result = self._with_retries(session_id, entry, attempt)
+        if self.storage.bodies.recent.are_due:
+            self._pack_recent_bodies(session_id)
+        return result
+
+    def _pack_recent_bodies(self, session_id: str) -> None:
+        """The command is durable already, and a later one will try again."""
+        self.storage.bodies.recent.are_due = False
+        with suppress(StorageError), self.storage.writing(session_id):
+            self.storage.bodies.pack_recent()
 
     def load(self, session_id: str) -> OpenSession:
         """A private copy of a session, for a caller that holds a transaction of its own."""

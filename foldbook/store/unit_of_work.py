@@ -30,6 +30,7 @@ class UnitOfWork:
 
     def __init__(self, opened: OpenSession, at: int, actor: str, reason: str | None = None) -> None:
         self.opened = opened
+        self.session = opened.session
         self.at = at
         self.actor = actor
         self.reason = reason
@@ -39,6 +40,7 @@ class UnitOfWork:
         self._rows = Rows()
         self._bodies: dict[Digest, Body] = {}
         self._fingerprints: dict[Digest, str] = {}
+        self._has_messages = False
         self._unwritten_bytes = 0
         self._redacted: list[redactions.Swap] = []
         self._has_changed = False  # in a session whose thinking is tracked
@@ -48,10 +50,6 @@ class UnitOfWork:
         # None once the view has done more than grow, or if it is at hand and counts its own.
         self._added_tokens: int | None = None if opened.has_laid_out_view else 0
         opened.index.write_pending = self._write_events
-
-    @property
-    def session(self) -> SessionAggregate:
-        return self.opened.session
 
     @property
     def new_events(self) -> int:
@@ -119,6 +117,7 @@ class UnitOfWork:
     def keep_message(
         self, parsed: ParsedMessage, counter: TokenCounter | None = None
     ) -> MessageFacts:
+        self._has_messages = True
         self.keep(parsed.body, parsed.facts.fingerprint)
         return counted(parsed, counter) if counter else parsed.facts
 
@@ -177,8 +176,9 @@ class UnitOfWork:
             swaps, secrets = redactions.screen(storage, arriving, self._fingerprints)
         for old, _ in swaps:
             del arriving[old.digest]
-        arriving.update((new.digest, new) for _, new in swaps)
-        storage.bodies.put(self.session.id, arriving)
+        for _, new in swaps:
+            arriving[new.digest] = new
+        storage.bodies.put(self.session.id, arriving, is_a_turn=self._has_messages)
         self._redacted += swaps
         self._secrets |= secrets
         self._bodies, self._fingerprints = {}, {}

@@ -48,8 +48,8 @@ def test_a_session_that_has_lost_its_listing_is_listed(two, location):
 
 
 DAMAGE = [
-    ("UPDATE packs SET data = ? WHERE session = 's'", b"garbage"),
-    ("DELETE FROM packs WHERE session = ?", "s"),
+    ("UPDATE {text} SET data = ? WHERE session = 's'", b"garbage"),
+    ("DELETE FROM {text} WHERE session = ?", "s"),
     (
         "UPDATE stored_events SET state = ? WHERE originator_id = 's' AND originator_version = 3",
         b"0",
@@ -60,8 +60,8 @@ DAMAGE = [
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_search_that_could_not_read_something_says_so(two, location, damage):
-    sql(location, *damage)
+def test_a_search_that_could_not_read_something_says_so(text_table, two, location, damage):
+    sql(location, damage[0].format(text=text_table), *damage[1:])
 
     with Ledger(location) as reopened:
         hits = reopened.search("private")

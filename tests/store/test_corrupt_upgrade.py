@@ -48,8 +48,8 @@ def leaf_with_event(path, name, versions):
     return next(page for page in pages if data[(page - 1) * PAGE_BYTES] == LEAF)
 
 
-def pages_with_text(path, name):
-    ((pack,),) = sql(path, "SELECT max(data) FROM packs WHERE session = ?", name)
+def pages_with_text(path, name, table):
+    ((pack,),) = sql(path, f"SELECT max(data) FROM {table} WHERE session = ?", name)
     return pages_with(path, pack[len(pack) // 2 :][:16])
 
 
@@ -165,13 +165,13 @@ def test_sessions_with_no_event_left_are_still_listed(path, rescue):
     assert rescue() == NAMES
 
 
-def test_sessions_that_lost_only_text_are_listed_as_damaged(tmp_path):
+def test_sessions_that_lost_only_text_are_listed_as_damaged(text_table, tmp_path):
     path = tmp_path / "ledger.db"
     with Ledger(path) as ledger:
         for name in NAMES:
             ledger.session(name).append([user(random.Random(name).randbytes(20_000).hex())])
     make_outdated(path)
-    corrupt(path, *pages_with_text(path, "b"), *pages_with_text(path, "f"))
+    corrupt(path, *pages_with_text(path, "b", text_table), *pages_with_text(path, "f", text_table))
 
     with Ledger(path) as ledger:
         assert damaged(ledger) == ["b", "f"]

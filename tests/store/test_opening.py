@@ -11,6 +11,8 @@ from tests.support.programs import output_of, python
 from tests.support.sql import sql
 from tests.support.talk import chat
 
+WITH_TEXT = ('INSERT INTO "packs"', 'INSERT INTO "recent_bodies"')
+
 
 def test_every_file_of_a_ledger_is_readable_by_its_owner_alone(tmp_path):
     with Ledger(tmp_path / "new folder?#%" / "ledger.db") as ledger:
@@ -113,9 +115,7 @@ def test_no_text_is_stored_outside_the_bodies(ledger):
     session.fold("m1", "m9", "WORDS of a summary", topic="WORDS of a topic")
 
     with sqlite3.connect(ledger.location) as connection:
-        dump = [
-            line for line in connection.iterdump() if not line.startswith('INSERT INTO "packs"')
-        ]
+        dump = [line for line in connection.iterdump() if not line.startswith(WITH_TEXT)]
     assert any("snapshots" in line for line in dump if line.startswith("INSERT"))
     assert not [line for line in dump if "WORDS" in line or b"WORDS".hex().upper() in line]
 

@@ -16,7 +16,7 @@ from tests.support.talk import chat, user
 
 
 def large_turn():
-    return [user(os.urandom(300_000).hex())]
+    return [user(os.urandom(wal.LIMIT_BYTES // 14).hex())]
 
 
 def writer_lock_is_held(location):
@@ -47,7 +47,7 @@ def test_every_checkpoint_runs_under_the_writer_lock(ledger, session, monkeypatc
 
     assert locked == [True] * len(locked)
     assert 3 <= len(locked) <= 6  # not after every commit
-    assert max(sizes) < wal.LIMIT_BYTES + 500_000
+    assert max(sizes) < 1.2 * wal.LIMIT_BYTES
 
 
 def test_a_failed_checkpoint_does_not_fail_the_command(session, monkeypatch):

@@ -27,5 +27,11 @@ def alter_event(location, session_id, version, old, new):
 
 def stored_text(location):
     """All the bodies that a ledger has, whether or not anything leads to them."""
-    packs = sql(location, "SELECT data FROM packs")
+    packs = sql(location, "SELECT data FROM packs UNION ALL SELECT data FROM recent_bodies")
     return b"\n".join(zstandard.decompress(data) for (data,) in packs).decode()
+
+
+def pack_recent(ledger):
+    """Does now what a later turn would."""
+    with ledger._storage.writing():
+        ledger._storage.bodies.pack_recent()

@@ -24,6 +24,8 @@ def record_request(
     session = work.session
     if view.session_id != session.id or view.version > session.version:
         raise InvalidInput(f"that is a view of session {view.session_id}, not of {session.id}.")
+    if tools and tools.digest != work.opened.last_tools:
+        work.keep(tools)
     facts = RequestFacts(
         view.version,
         view.tokens,
@@ -31,7 +33,7 @@ def record_request(
         usage=usage,
         exact=True,
         system=view.system_digest,
-        tools=work.keep(tools) if tools else None,
+        tools=tools.digest if tools else None,
         labels=view.labels,
     )
     items: list[SentItem] | None = None

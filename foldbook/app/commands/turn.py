@@ -62,8 +62,8 @@ class Turns:
         def act(work: UnitOfWork) -> Changes:
             if before:
                 before(work)
-            self._agree_on_dialect(work, enumerate(parsed_messages))
-            agreed = [_in_session_dialect(work, parsed) for parsed in parsed_messages]
+            dialect = self._agree_on_dialect(work, enumerate(parsed_messages))
+            agreed = [_in_dialect(dialect, parsed) for parsed in parsed_messages]
             if digest:
                 facts = [parsed.facts for parsed in agreed]
                 if earlier := message_rules.appended_before(work.session, facts, digest):
@@ -182,7 +182,7 @@ class Turns:
 
     def _agree_on_dialect(
         self, work: UnitOfWork, parsed_messages: Iterable[tuple[int, ParsedMessage]]
-    ) -> None:
+    ) -> Dialect:
         stored = work.session.profile.dialect
         dialect = self.dialect if self.dialect is not PLAIN else named(stored)
         for index, parsed in parsed_messages:
@@ -196,6 +196,7 @@ class Turns:
             work.run(configure(work.session, dialect=name))
         if stored:
             self.dialect = dialect
+        return dialect
 
 
 class _SentHistory:
@@ -220,7 +221,7 @@ class _SentHistory:
 
     def keep(self, position: int, leaving: Collection[Ref]) -> MessageFacts:
         parsed = _unlabelled(self._work.session, self._history.parsed(position), leaving)
-        parsed = _in_session_dialect(self._work, parsed)
+        parsed = _in_dialect(self._work.opened.content.dialect, parsed)
         self.kept.append(parsed)
         return self._work.keep_message(parsed, self._counter)
 
@@ -234,9 +235,8 @@ def _check_summary_at(index: int | None, length: int) -> None:
         raise InvalidInput(f"summary_at is {index}, past the end of a history of {length}.")
 
 
-def _in_session_dialect(work: UnitOfWork, parsed: ParsedMessage) -> ParsedMessage:
+def _in_dialect(dialect: Dialect, parsed: ParsedMessage) -> ParsedMessage:
     """A message may have been read before it was known which dialect the session speaks."""
-    dialect = work.opened.content.dialect
     return parsed if parsed.dialect is dialect else read(parsed.body.value(), dialect)
 
 

@@ -17,6 +17,7 @@ from foldbook.formats.escapes import Span
 from foldbook.formats.scrubbing import MARK, Finder, holds, holds_in_an_id, without
 from foldbook.store import holdings, mapper, redactions
 from foldbook.store.errors import SESSION_FAULTS
+from foldbook.store.packs import unpacked
 from foldbook.store.redactions import Swap
 from foldbook.store.repository import Repository
 from foldbook.store.storage import Storage
@@ -55,6 +56,8 @@ def redact_text(
 
     storage = repository.storage
     with storage.writing() if fix else storage.reading():
+        if fix:
+            storage.bodies.pack_recent()
         plan = _scan(storage, find, may_hold)
         report = RedactReport(dry_run=not fix, bodies=len(plan.swaps))
         _report_ids(storage, plan, secret, report)
@@ -78,6 +81,7 @@ def carry_over(repository: Repository, session_ids: Sequence[str]) -> list[Probl
         return []
     report = RedactReport(dry_run=False, bodies=0)
     with storage.writing():
+        storage.bodies.pack_recent()
         known = list({secret for session in sessions for secret in session.secrets})
         plan = _scan(storage, secrets.Watchlist(known).find, bool) if known else _Plan()
         for session in sessions:
@@ -99,21 +103,30 @@ def _scan(storage: Storage, find: Finder, may_hold: Callable[[bytes], bool]) -> 
     for pack, data in storage.bodies.packs():
         if data:
             plan.unreadable.discard(pack)
-        for raw in filter(may_hold, data.split(b"\n") if may_hold(data) else ()):
-            body = Body(raw)
-            try:
-                value = body.value()
-            except ValueError:  # it is damaged, and goes as its pack is compacted
-                if holds(raw.decode(errors="replace"), find):
-                    plan.packs.add(pack)
-                continue
-            clean = without(value, find)
-            if clean != value:
-                plan.packs.add(pack)
-                plan.swaps[body.digest] = Swap(body, Body.of(clean))
-            if holds_in_an_id(clean, find):
-                plan.in_ids.add(body.digest)
+        if _scan_lines(data, find, may_hold, plan):
+            plan.packs.add(pack)
+    for row in storage.bodies.recent.rows():  # only a dry run has left any
+        _scan_lines(unpacked(row.data), find, may_hold, plan)
     return plan
+
+
+def _scan_lines(data: bytes, find: Finder, may_hold: Callable[[bytes], bool], plan: _Plan) -> bool:
+    """Adds to the plan, and gives whether any of the lines has to go."""
+    is_found = False
+    for raw in filter(may_hold, data.split(b"\n") if may_hold(data) else ()):
+        body = Body(raw)
+        try:
+            value = body.value()
+        except ValueError:  # it is damaged, and goes as its pack is compacted
+            is_found |= holds(raw.decode(errors="replace"), find)
+            continue
+        clean = without(value, find)
+        if clean != value:
+            is_found = True
+            plan.swaps[body.digest] = Swap(body, Body.of(clean))
+        if holds_in_an_id(clean, find):
+            plan.in_ids.add(body.digest)
+    return is_found
 
 
 def _add_known_swaps(storage: Storage, plan: _Plan, stand_ins: dict[Digest, Digest]) -> None:

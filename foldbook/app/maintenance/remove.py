@@ -62,6 +62,7 @@ def _keep_out_of_imports(storage: Storage, doomed: set[str]) -> None:
 
 
 def _delete(storage: Storage, doomed: set[str], survivors: list[str]) -> None:
+    storage.bodies.pack_recent()
     owned = storage.bodies.packs_of(doomed)
     candidates = {digest for name in doomed for digest in storage.log.digests(name)}
     if not all(integrity.has_all_its_events(storage, name) for name in doomed):

@@ -42,6 +42,7 @@ class Postgres(Database):
     events: PostgresAggregateRecorder
     serial_key = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
     keyed_table = ""
+    unless_locked = " FOR UPDATE SKIP LOCKED"
 
     def __init__(self, url: str) -> None:
         super().__init__()
@@ -91,6 +92,9 @@ class Postgres(Database):
         cursor.execute(sql.replace("?", "%s"), parameters)
         rows: list[Row] = cursor.fetchall() if cursor.rownumber is not None else []
         return rows
+
+    def insert(self, sql: str, row: Sequence[object]) -> int:
+        return int(self.rows(f"{sql} RETURNING id", row)[0][0])
 
     def write_rows(self, sql: str, rows: Iterable[Row]) -> None:
         batch = list(rows)

@@ -18,7 +18,6 @@ import zstandard
 from foldbook.store.database import Database
 from foldbook.store.errors import CorruptPage
 from foldbook.store.search_index.words import folded, words_in
-from foldbook.store.sqlite.database import SQLite
 
 SHELVES = 32
 _EVERY_SHELF = (1 << SHELVES) - 1
@@ -130,8 +129,8 @@ class Vocabularies:
 
     def _index_waiting_packs(self) -> None:
         # On PostgreSQL, the writer of another session may be doing the same.
-        unless_taken = "" if isinstance(self._db, SQLite) else " FOR UPDATE SKIP LOCKED"
-        packs = [pack for (pack,) in self._db.rows(f"SELECT pack FROM waiting_packs{unless_taken}")]
+        sql = f"SELECT pack FROM waiting_packs{self._db.unless_locked}"
+        packs = [pack for (pack,) in self._db.rows(sql)]
         self._stop_waiting(packs)
         self.index(packs)
 

@@ -67,6 +67,10 @@ class Connection:
             else:
                 return
 
+    def insert(self, sql: str, row: Sequence[object]) -> int:
+        self.begin_changes()
+        return self._open_driver().execute(sql, row).lastrowid or 0
+
     def write_rows(self, sql: str, rows: Iterable[Row]) -> None:
         self.begin_changes()
         self._open_driver().executemany(sql, rows)

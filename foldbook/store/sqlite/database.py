@@ -50,6 +50,7 @@ class SQLite(Database):
     events: SQLiteAggregateRecorder
     serial_key = "INTEGER PRIMARY KEY"
     keyed_table = " WITHOUT ROWID"
+    unless_locked = ""
 
     def __init__(self, path: Path, *, create: bool) -> None:
         super().__init__()
@@ -83,6 +84,13 @@ class SQLite(Database):
             return connection.rows(sql, parameters)
         except sqlite3.Error as error:
             raise _translated(error, self.location, self.current.writes) from error
+
+    def insert(self, sql: str, row: Sequence[object]) -> int:
+        connection: Connection = self.current.connection
+        try:
+            return connection.insert(sql, row)
+        except sqlite3.Error as error:
+            raise _translated(error, self.location, writes=True) from error
 
     def write_rows(self, sql: str, rows: Iterable[Row]) -> None:
         self.current.connection.write_rows(sql, rows)

@@ -31,14 +31,22 @@ def copy_readable_rows(original: Connection, copy: Connection) -> None:
         # What lies between two corrupt pages is reached by the keys that other tables give.
         for (pack,) in copy.rows("SELECT pack FROM bodies EXCEPT SELECT id FROM packs"):
             _copy_rows(original, copy, "packs", "id = ?", [pack])
+        if _has_table(copy, "recent_bodies"):
+            ((last,),) = copy.rows("SELECT coalesce(max(id), 0) FROM recent_bodies")
+            for number in range(last):
+                _copy_rows(original, copy, "recent_bodies", "id = ?", [number])
         _copy_remaining_events(original, copy)
         copy.commit()
+
+
+def _has_table(copy: Connection, name: str) -> bool:
+    return bool(copy.rows("SELECT 1 FROM sqlite_master WHERE name = ?", [name]))
 
 
 def _copy_remaining_events(original: Connection, copy: Connection) -> None:
     """Also notes the sessions that are cut short, which would pass for sound and shorter ones."""
     listed: dict[str, int] = {}
-    if copy.rows("SELECT 1 FROM sqlite_master WHERE name = 'catalogue'"):
+    if _has_table(copy, "catalogue"):
         sql = "SELECT session, version FROM catalogue WHERE typeof(version) = 'integer'"
         listed = dict(copy.rows(sql))
     named = copy.rows("SELECT session FROM packs UNION SELECT originator_id FROM stored_events")

@@ -15,6 +15,7 @@ def upgrade_saved_rows(storage: Storage, fill_projections: Callable[[Storage], o
     schema.migrate(storage.db)
     schema.reset_projections(storage.db)
     _locate_bodies(storage)
+    storage.bodies.pack_recent()
     storage.bodies.reindex(storage.bodies.packs_in_use())
     _list_sessions_cut_short(storage)
     fill_projections(storage)

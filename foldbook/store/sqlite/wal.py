@@ -13,8 +13,8 @@ from foldbook.store.sqlite.connection import POLL_SECONDS, Connection
 from foldbook.store.sqlite.files import LedgerFiles
 
 # A checkpoint is due when the file is larger. A reset cuts it back to this size and then writes
-# over it, which is quicker to make durable than growing a file.
-LIMIT_BYTES = 4 * 2**20
+# over it, which is quicker to make durable than growing a file. Each opening starts with none.
+LIMIT_BYTES = 2**20
 SETTINGS = ("wal_autocheckpoint = 0", f"journal_size_limit = {LIMIT_BYTES}")
 
 _READER_PATIENCE_SECONDS = 15.0

@@ -79,9 +79,10 @@ def test_it_is_gone_from_every_session_and_version_and_the_chain_holds(stored, l
     assert [hit.ref for hit in leaked.search("use [redacted]")] == ["m00001"]
 
 
-def test_no_copy_is_left_in_free_pages_or_the_write_ahead_log(ledger, session):
+def test_no_copy_is_left_in_free_pages_or_the_write_ahead_log(text_table, ledger, session):
     session.append(leaky())
-    packs = [data for (data,) in sql(ledger.location, "SELECT data FROM packs")]
+    packs = [data for (data,) in sql(ledger.location, f"SELECT data FROM {text_table}")]
+    assert packs
 
     ledger.redact(SECRET, fix=True)
 
@@ -196,11 +197,11 @@ def test_instructions_do_not_come_back_in_other_packaging(stored, location, leak
     assert (view.system[0]["text"], is_stored(location)) == ("The key is [redacted]", False)
 
 
-def test_a_damaged_body_stops_no_redaction(ledger, session):
+def test_a_damaged_body_stops_no_redaction(text_table, ledger, session):
     session.append([user(SECRET)])
-    ((pack, data),) = sql(ledger.location, "SELECT id, data FROM packs")
+    ((pack, data),) = sql(ledger.location, f"SELECT id, data FROM {text_table}")
     cut = zstandard.compress(zstandard.decompress(data)[:-1])
-    sql(ledger.location, "UPDATE packs SET data = ? WHERE id = ?", cut, pack)
+    sql(ledger.location, f"UPDATE {text_table} SET data = ? WHERE id = ?", cut, pack)
 
     ledger.redact(SECRET, fix=True)
 

@@ -7,7 +7,7 @@ import zstandard
 from foldbook import DamagedSession, IncompatibleLedger, Ledger
 from foldbook.store import mapper
 from tests.support import bili
-from tests.support.sql import alter_event, sql
+from tests.support.sql import alter_event, pack_recent, sql
 from tests.support.talk import chat, user
 
 EVENT = "WHERE originator_id = 's' AND originator_version ="
@@ -18,16 +18,22 @@ def swap(location):
         sql(location, f"UPDATE stored_events SET originator_version = {new} {EVENT} {old}")
 
 
+def stored_packs(location):
+    for table in ("packs", "recent_bodies"):
+        for pack, data in sql(location, f"SELECT id, data FROM {table}"):
+            yield table, pack, zstandard.decompress(data)
+
+
 def alter_body(location):
-    for pack, data in sql(location, "SELECT id, data FROM packs"):
-        altered = zstandard.decompress(data).replace(b"turn 1 ", b"turn X ")
-        sql(location, "UPDATE packs SET data = ? WHERE id = ?", zstandard.compress(altered), pack)
+    for table, pack, text in stored_packs(location):
+        altered = zstandard.compress(text.replace(b"turn 1 ", b"turn X "))
+        sql(location, f"UPDATE {table} SET data = ? WHERE id = ?", altered, pack)
 
 
 def lose_body(location):
-    for pack, data in sql(location, "SELECT id, data FROM packs"):
-        if b"turn 1 " in zstandard.decompress(data):
-            sql(location, "DELETE FROM packs WHERE id = ?", pack)
+    for table, pack, text in stored_packs(location):
+        if b"turn 1 " in text:
+            sql(location, f"DELETE FROM {table} WHERE id = ?", pack)
 
 
 DAMAGE = {
@@ -51,9 +57,15 @@ def two(stored):
     return stored
 
 
-@pytest.mark.parametrize("kind", DAMAGE)
-def test_damage_is_found_named_never_served_and_stops_nothing_else(two, location, kind):
+@pytest.mark.parametrize(
+    ("kind", "is_packed"),
+    [*((kind, False) for kind in DAMAGE), ("altered body", True), ("missing body", True)],
+)
+def test_damage_is_found_named_never_served_and_stops_nothing_else(two, location, kind, is_packed):
     damage, version = DAMAGE[kind]
+    if is_packed:
+        pack_recent(two)
+        version = 2 if kind == "missing body" else version  # one pack has all its turns
     damage(location)
 
     with Ledger(location) as ledger:
@@ -140,11 +152,14 @@ def test_an_event_from_a_newer_release_is_refused_by_name(two, location, topic, 
         f"UPDATE stored_events SET state = CAST(state AS TEXT) {EVENT} 3",
         f"UPDATE stored_events SET originator_version = 'three' {EVENT} 3",
         "UPDATE packs SET data = CAST(data AS TEXT) WHERE id = 1",
+        "UPDATE recent_bodies SET data = CAST(data AS TEXT) WHERE session = 's'",
+        "UPDATE recent_bodies SET digests = 7 WHERE session = 's'",
         "UPDATE catalogue SET head = NULL, updated = 'never', version = 'x' WHERE session = 's'",
     ],
 )
 def test_a_value_of_the_wrong_type_is_one_sessions_damage(ledger, statement):
     for turn in range(4):
+        pack_recent(ledger)
         ledger.session("s").append(chat(2, f"turn {turn}"))
     ledger.session("sound").append(chat(2))
     sql(ledger.location, statement)

@@ -6,7 +6,8 @@ from tests.support.talk import chat
 
 _STORED = """SELECT
     (SELECT sum(length(state)) FROM stored_events) + (SELECT sum(length(state)) FROM snapshots)
-    + (SELECT sum(length(data)) FROM packs)"""
+    + (SELECT coalesce(sum(length(data)), 0) FROM packs)
+    + (SELECT sum(length(data)) FROM recent_bodies)"""
 
 
 def test_the_listed_size_is_that_of_what_is_stored(tmp_path):

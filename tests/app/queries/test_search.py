@@ -15,10 +15,10 @@ from foldbook.app.queries.search.patterns import _without_punctuation
 from foldbook.formats import dialects, escapes
 from foldbook.formats.body import Body
 from foldbook.formats.text import plain_text
-from foldbook.store import bodies
+from foldbook.store import bodies, packs, recent_bodies
 from foldbook.store.bodies import BodyStore
 from foldbook.store.search_index import segments, vocabularies
-from tests.support.sql import sql
+from tests.support.sql import pack_recent, sql
 from tests.support.talk import assistant, user
 from tests.support.transcripts import claude, write
 
@@ -27,14 +27,16 @@ RARE = "xylophonequagga"
 
 @pytest.fixture(autouse=True)
 def _several_packs_to_a_haystack(monkeypatch):
-    monkeypatch.setattr(bodies, "_PACK_BYTES", 64 * 1024)
+    monkeypatch.setattr(packs, "_PACK_BYTES", 64 * 1024)
 
 
 @pytest.fixture
 def small(monkeypatch):
     """Makes a few messages enough for several packs, vocabularies and segments."""
-    monkeypatch.setattr(bodies, "_PACK_BYTES", 80)
-    monkeypatch.setattr(bodies, "_WORTH_A_VOCABULARY", 160)
+    monkeypatch.setattr(packs, "_PACK_BYTES", 80)
+    monkeypatch.setattr(packs, "_WORTH_A_VOCABULARY", 160)
+    monkeypatch.setattr(recent_bodies, "MOST_BYTES", 100)
+    monkeypatch.setattr(recent_bodies, "_ROWS_BETWEEN_PACKINGS", 3)
     monkeypatch.setattr(vocabularies, "_SHELF_BYTES", 120)
     monkeypatch.setattr(vocabularies, "_WAITING_BYTES", 200)
     monkeypatch.setattr(vocabularies, "_PACKS_BETWEEN_COUNTS", 2)
@@ -140,8 +142,8 @@ def test_a_rare_word_is_found_without_reading_the_other_packs(stored, monkeypatc
     for message in hay(130, seed=2):
         session.append([message])
     session.append([user(f"Hay {number}") for number in range(400)])
-    read, unpack = [], bodies._unpack
-    monkeypatch.setattr(bodies, "_unpack", lambda data: read.append(unpack(data)) or read[-1])
+    read, unpack = [], bodies.unpacked
+    monkeypatch.setattr(bodies, "unpacked", lambda data: read.append(unpack(data)) or read[-1])
 
     assert refs(stored.search(RARE[3:].upper())) == ["m00041"]
     assert sum(map(len, read)) < 300_000  # of more than a million
@@ -150,8 +152,8 @@ def test_a_rare_word_is_found_without_reading_the_other_packs(stored, monkeypatc
 def test_a_common_word_with_a_limit_reads_only_the_newest(small, ledger, monkeypatch):
     for number in range(60):
         ledger.session("s").append([user(f"straw {number}")])
-    read, unpack = [], bodies._unpack
-    monkeypatch.setattr(bodies, "_unpack", lambda data: read.append(data) or unpack(data))
+    read, unpack = [], bodies.unpacked
+    monkeypatch.setattr(bodies, "unpacked", lambda data: read.append(data) or unpack(data))
 
     assert refs(ledger.search("straw", limit=2)) == ["m00060", "m00059"]
     assert len(read) < 10
@@ -301,15 +303,15 @@ def test_what_a_redaction_leaves_of_a_message_is_found_in_its_place(small, store
 
 
 def test_packs_that_are_stored_without_the_rest_of_their_group_bring_only_their_own_words(ledger):
-    made = bodies.packed(map(Body.of, [user(RARE), *hay(40)]))
-    packs = pickle.loads(pickle.dumps(list(made)))
+    made = packs.packed(map(Body.of, [user(RARE), *hay(40)]))
+    sent = pickle.loads(pickle.dumps(list(made)))
     storage = ledger._repository.storage
 
     with storage.writing():
-        BodyStore(storage.db).put_packs("s", packs[1:])
+        BodyStore(storage.db).put_packs("s", sent[1:])
 
     assert RARE not in indexed_words(ledger.location)
-    assert len(sql(ledger.location, "SELECT pack FROM waiting_packs")) == len(packs) - 1
+    assert len(sql(ledger.location, "SELECT pack FROM waiting_packs")) == len(sent) - 1
 
 
 @pytest.mark.parametrize(
@@ -339,7 +341,8 @@ def test_a_wrong_index_is_noticed_and_rebuilt(small, stored, location, damage):
 
 def test_a_ledger_of_format_1_gets_its_index(stored, location):
     stored.session("s").append([user(RARE), *hay(3)])
-    for table in ("vocabularies", "waiting_packs", "segments"):
+    pack_recent(stored)
+    for table in ("recent_bodies", "vocabularies", "waiting_packs", "segments"):
         sql(location, f"DROP TABLE {table}")
     sql(location, "UPDATE foldbook_meta SET value = '1' WHERE name = 'format'")
 

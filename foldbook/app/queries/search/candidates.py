@@ -2,11 +2,14 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from typing import NamedTuple
 
 from foldbook.app.queries.search.patterns import BEST, Pattern, Rank
 from foldbook.domain.ids import Digest
 from foldbook.formats.body import digest_of
 from foldbook.formats.dialects import Dialect
+from foldbook.store.packs import unpacked
+from foldbook.store.recent_bodies import RecentRow
 from foldbook.store.search_index.segments import Segment, key_of, keys_in
 from foldbook.store.storage import Storage
 
@@ -27,25 +30,43 @@ class Candidates:
         return bool(segment.stand_ins and self._ranks.keys() & keys_in(segment.stand_ins))
 
 
-def packs_for(storage: Storage, pattern: Pattern) -> set[int]:
+class Texts(NamedTuple):
+    """What a scan has to read. Both are of one moment, since recent bodies move into packs."""
+
+    packs: set[int]
+    recent: list[RecentRow]
+
+
+def texts_for(storage: Storage, pattern: Pattern) -> Texts:
     with storage.reading():
         packs = storage.bodies.vocabularies.packs_with(pattern.words)
-        return storage.bodies.packs_in_use() if packs is None else packs
+        if packs is None:
+            packs = storage.bodies.packs_in_use()
+        return Texts(packs, list(storage.bodies.recent.rows()))
 
 
 def scan(
-    storage: Storage, packs: set[int], pattern: Pattern, dialects: Collection[Dialect]
+    storage: Storage, texts: Texts, pattern: Pattern, dialects: Collection[Dialect]
 ) -> Candidates:
     """A body belongs to no session, so it is read in the dialect of each."""
     ranks: dict[Digest, Rank] = {}
-    unread = set(packs)
+
+    def rank_lines(data: bytes) -> None:
+        for raw in filter(pattern.may_match, data.split(b"\n")):
+            with suppress(ValueError):  # it is damaged, and so no event names it
+                if rank := pattern.best_rank(raw, dialects):
+                    ranks[digest_of(raw)] = rank
+
+    unread = set(texts.packs)
     with storage.reading():
-        for pack, data in storage.bodies.packs(sorted(packs)):
+        for pack, data in storage.bodies.packs(sorted(texts.packs)):
             if data:
                 unread.remove(pack)
-            for raw in filter(pattern.may_match, data.split(b"\n")):
-                with suppress(ValueError):  # it is damaged, and so no event names it
-                    if rank := pattern.best_rank(raw, dialects):
-                        ranks[digest_of(raw)] = rank
+            rank_lines(data)
         ranks |= dict.fromkeys(storage.bodies.digests_in(unread), BEST)
+    for row in texts.recent:
+        if data := unpacked(row.data):
+            rank_lines(data)
+        else:
+            ranks |= dict.fromkeys(row.digests, BEST)
     return Candidates(ranks)

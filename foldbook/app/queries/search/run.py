@@ -103,8 +103,8 @@ class _Search:
 
     def _read_with_the_index(self, waiting: list[_Visit], everything: list[Segment]) -> None:
         pattern = self._query.pattern
-        packs = candidates.packs_for(self._storage, pattern)
-        cost_of_a_scan = len(packs) * _BODIES_PER_PACK
+        texts = candidates.texts_for(self._storage, pattern)
+        cost_of_a_scan = len(texts.packs) * _BODIES_PER_PACK + len(texts.recent)
         costs = list(accumulate(visit.segment.size for visit in waiting))
         if costs[-1] <= cost_of_a_scan:
             self._read(waiting)
@@ -114,7 +114,7 @@ class _Search:
         self._read(waiting[:tried])
         if self._is_settled(waiting[tried]):
             return
-        matching = candidates.scan(self._storage, packs, pattern, self._dialects)
+        matching = candidates.scan(self._storage, texts, pattern, self._dialects)
         if not matching.digests:
             return
         # An event names the body that it came with, and not what a redaction has put in its place.
