@@ -63,7 +63,8 @@ def encoded(value: Any) -> tuple[Body, Any]:
     )
     if is_flat or _is_simple(value, MAX_NESTING):
         try:
-            body = _within_limit(orjson.dumps(value))
+            # The copy lets go of orjson's buffer, which is ten times as large.
+            body = _within_limit(bytes(memoryview(orjson.dumps(value))))
         except orjson.JSONEncodeError:  # half an emoji, or a number of over 64 bits
             pass
         else:

@@ -6,9 +6,10 @@ from itertools import groupby
 
 from foldbook.domain.ids import Digest
 from foldbook.formats.body import Body, digest_of
+from foldbook.formats.compression import compressed
 from foldbook.store import recent_bodies
 from foldbook.store.database import Database
-from foldbook.store.packs import Pack, all_ids, codec, packed, readable_rows, unpacked
+from foldbook.store.packs import Pack, all_ids, packed, readable_rows, unpacked
 from foldbook.store.search_index.vocabularies import Vocabularies
 
 _INSERT_PACK = "INSERT INTO packs (session, data) VALUES (?, ?)"
@@ -177,9 +178,7 @@ class BodyStore:
             used = {slot: digest for digest, slot in self.locate(list(map(digest_of, raws)))[pack]}
             if used:
                 kept = b"\n".join([raw if slot in used else b"" for slot, raw in enumerate(raws)])
-                self._db.rows(
-                    "UPDATE packs SET data = ? WHERE id = ?", [codec.compress(kept), pack]
-                )
+                self._db.rows("UPDATE packs SET data = ? WHERE id = ?", [compressed(kept), pack])
                 remaining[pack] = next(iter(used.values()))
             else:
                 self._db.rows("DELETE FROM packs WHERE id = ?", [pack])

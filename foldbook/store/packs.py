@@ -1,6 +1,5 @@
 """A pack is several bodies, one to a line, that are compressed together."""
 
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import zstandard
 
 from foldbook.domain.ids import Digest
 from foldbook.formats.body import MAX_BODY_BYTES, Body
+from foldbook.formats.compression import compressed, decompressed
 from foldbook.projections.tables import Row
 from foldbook.store.database import Database
 from foldbook.store.errors import CorruptPage
@@ -18,15 +18,6 @@ from foldbook.store.search_index.vocabularies import SHELVES, Vocabulary
 _PACK_BYTES = 256 * 1024
 _ROWS_PER_QUERY = 16
 _WORTH_A_VOCABULARY = 128 * 1024
-
-
-class _Codec(threading.local):
-    def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(level=3, write_checksum=True).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
-
-
-codec = _Codec()
 
 
 class Pack(NamedTuple):
@@ -46,14 +37,14 @@ def packed(bodies: Iterable[Body]) -> Iterator[Pack]:
         vocabulary = Vocabulary.of(texts) if sum(map(len, texts)) >= _WORTH_A_VOCABULARY else None
         for batch, text in zip(group, texts, strict=True):
             digests = [body.digest for body in batch]
-            yield Pack(codec.compress(text), digests, len(text), vocabulary, len(group))
+            yield Pack(compressed(text), digests, len(text), vocabulary, len(group))
 
 
 def unpacked(data: bytes) -> bytes:
     """Empty if it is unreadable."""
     try:
         if zstandard.frame_content_size(data) <= MAX_BODY_BYTES + _PACK_BYTES:
-            return codec.decompress(data)
+            return decompressed(data)
     except (zstandard.ZstdError, TypeError):
         pass  # whoever needs one of its bodies reports the damage, with the session's name
     return b""

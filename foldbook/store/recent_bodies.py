@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from foldbook.domain.ids import Digest
 from foldbook.formats.body import Body
+from foldbook.formats.compression import compressed
 from foldbook.store import packs
 from foldbook.store.database import Database
 from foldbook.store.errors import CorruptPage
@@ -48,7 +49,7 @@ class RecentBodies:
         self.are_due = False  # to be packed, by whoever has added the last
 
     def add(self, session_id: str, bodies: Mapping[Digest, Body]) -> None:
-        data = packs.codec.compress(b"\n".join([body.raw for body in bodies.values()]))
+        data = compressed(b"\n".join([body.raw for body in bodies.values()]))
         number = self._db.insert(_INSERT, [session_id, " ".join(bodies), data])
         if number % _ROWS_BETWEEN_PACKINGS == 0:
             self.are_due = True

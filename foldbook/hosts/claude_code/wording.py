@@ -5,9 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-import zstandard
-
 from foldbook.formats import dialects
+from foldbook.formats.compression import compressed, decompressed
 from foldbook.formats.dialects.base import Json, has_block, objects_in
 from foldbook.hosts.claude_code.rows import Row
 from foldbook.hosts.host import identifier, texts_in
@@ -49,13 +48,13 @@ class Held:
     def message(self) -> Json:
         if not isinstance(self.stored, bytes):
             return self.stored
-        message: Json = marshal.loads(zstandard.decompress(self.stored))
+        message: Json = marshal.loads(decompressed(self.stored))
         return message
 
     def pack(self) -> None:
         """Only a rewind or a rewrite looks far back, and a transcript can have gigabytes."""
         if not isinstance(self.stored, bytes):
-            self.stored = zstandard.compress(marshal.dumps(self.stored), 1)
+            self.stored = compressed(marshal.dumps(self.stored))
 
     def as_sent(self) -> list[Json]:
         return [self.message] if self.worded is None else self.worded
