@@ -18,6 +18,7 @@ from foldbook.store.last_sync import Moment
 _BYTES_PER_TOKEN = 4
 _BYTES_PER_MESSAGE = 800
 _STEADY = 8  # syncs
+_TEXT = frozenset({str})
 _NUMBERS = frozenset({int, float, bool})
 
 
@@ -44,7 +45,7 @@ class SyncCache:
 
     def unpack(self) -> None:
         for start, stretch in zip(count(0, stretches.STRETCH), self.packed):
-            values = _with_exact_numbers(stretches.unpacked(stretch))
+            values = _private_copy(stretches.unpacked(stretch))
             self.values[start : start + len(values)] = values
         self.packed = []
 
@@ -137,7 +138,7 @@ class NewHistory(Sequence[MessageFacts]):
                 cursor += 1
             else:
                 parsed = self.parsed(index)
-                value, facts = _with_exact_numbers(parsed.body.value()), parsed.facts
+                value, facts = _private_copy(message), parsed.facts
                 marked = parsed if parsed.summary_of or parsed.body.markers else None
                 if positions is None:
                     remaining = range(len(cache.facts) - 1, self.shared - 1, -1)
@@ -161,16 +162,17 @@ class _Exactly:
         return type(other) in _NUMBERS and repr(other) == self._spelling
 
 
-def _with_exact_numbers(value: Any) -> Any:
-    """Changes a private copy, so that it equals only what would be stored the same."""
-    for key, inner in value.items() if type(value) is dict else enumerate(value):
-        if type(inner) is tuple or (type(value) is dict and type(key) is not str):
-            value[key] = object()  # JSON would convert it, so its message is read each time
-        elif type(inner) in _NUMBERS:
-            value[key] = _Exactly(inner)
-        elif type(inner) is dict or type(inner) is list:
-            _with_exact_numbers(inner)
-    return value
+def _private_copy(value: Any) -> Any:
+    """Equals only what would be stored the same. It shares the text, to compare that at once."""
+    if isinstance(value, str) or value is None:
+        return value
+    if isinstance(value, list):
+        return list(map(_private_copy, value))
+    if isinstance(value, dict) and _TEXT.issuperset(map(type, value)):
+        return dict(zip(value, map(_private_copy, value.values()), strict=True))
+    if type(value) in _NUMBERS:
+        return _Exactly(value)
+    return object()  # JSON would convert it, so its message is read each time
 
 
 def read_message(index: int, message: object, dialect: Dialect) -> ParsedMessage:
