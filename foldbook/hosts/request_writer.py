@@ -26,15 +26,12 @@ Resolve = Callable[[ops.Listed, Keep], SentItem | None]
 class RequestWriter:
     """A request is held until its usage is told, which comes with its reply or after it."""
 
-    def __init__(
-        self, work: UnitOfWork, told: Told, names: Names, start: Position, resolve: Resolve
-    ) -> None:
+    def __init__(self, work: UnitOfWork, told: Told, names: Names, start: Position) -> None:
         self.number = start.requests  # of the story's last request
         self.numbers: dict[str | None, int] = {}  # of the first that had each key
         self._work = work
         self._told = told
         self._names = names
-        self._resolve = resolve
         self._listed: list[ops.Listed] = [FORGOTTEN] * start.sent
         self._agreed = start.sent  # how many of those the ledger's last request is known to have
         self._instructions: dict[str, Body] = {}
@@ -71,8 +68,8 @@ class RequestWriter:
         self._newest = max([self._newest, *(h for h in send.added if isinstance(h, int))])
         return self._key not in self._told.request_keys
 
-    def hold(self, send: ops.Send, view: Version, estimate: int) -> None:
-        rest = self._items(self._listed[self._agreed :], self._work.keep)
+    def hold(self, send: ops.Send, view: Version, estimate: int, resolve: Resolve) -> None:
+        rest = _items(self._listed[self._agreed :], resolve, self._work.keep)
         model = name(send.model[:_LONGEST_MODEL_NAME]) if send.model else None
         kept = {field: self._work.keep(body) for field, body in self._instructions.items()}
         facts = RequestFacts(
@@ -105,15 +102,9 @@ class RequestWriter:
                 self._told.note_request(recounted, session.version)
         self._key, self._usage = None, _UNCOUNTED
 
-    def is_in_the_ledger(self, count: int) -> bool:
-        """Whether the story's last request and the ledger's begin with the same messages."""
-        items = self._items(self._listed[self._agreed : count], lambda body, _: body.digest)
+    def is_in_the_ledger(self, count: int, resolve: Resolve) -> bool:
+        items = _items(self._listed[self._agreed : count], resolve, lambda body, _: body.digest)
         return items == self._told.items[self._agreed : self._agreed + len(items)]
-
-    def _items(self, listed: list[ops.Listed], keep: Keep) -> list[SentItem]:
-        if FORGOTTEN in listed:
-            start_again()
-        return [self._resolve(item, keep) or UNREADABLE for item in listed]
 
     def _write(self) -> None:
         if not self._pending:
@@ -126,3 +117,9 @@ class RequestWriter:
         event = work.run(requests.record(work.session, facts, rest, before, known))
         self._pending = None
         self._told.note_request(event, work.session.version)
+
+
+def _items(listed: list[ops.Listed], resolve: Resolve, keep: Keep) -> list[SentItem]:
+    if FORGOTTEN in listed:
+        start_again()
+    return [resolve(item, keep) or UNREADABLE for item in listed]

@@ -87,7 +87,7 @@ class _Telling:
         if file.end < SMALLEST_BOOKMARKED or session.redactions or session.erasures:
             return b""
         point = self._chosen(checkpoints) if writer.can_be_taken_up else None
-        if not point or not writer.requests.is_in_the_ledger(point.position.sent):
+        if not point or not writer.has_sent_the_same(point.position.sent):
             return b""
         numbers = writer.requests.numbers.items()
         earlier = {key for key, number in numbers if number <= point.position.requests}

@@ -23,6 +23,8 @@ class TokenSum:
         self.tokens[message.place] = message.tokens
 
     def total(self, places: Runs) -> int:
+        if places == self._places:
+            return self._total
         gone = runs.difference(self._places, places)
         try:
             self._total += self._sum(runs.difference(places, self._places)) - self._sum(gone)

@@ -73,7 +73,7 @@ class Writer:
         standing: Standing,
     ) -> None:
         told, position = start.told, start.position
-        self.requests = RequestWriter(work, told, start.past.names, position, self._sent_item)
+        self.requests = RequestWriter(work, told, start.past.names, position)
         self.can_be_taken_up = True  # whether a later import can go on from a position
         self.has_rewritten = False  # whether it has changed the ledger's past, and added no more
         self._standing = standing
@@ -396,7 +396,12 @@ class Writer:
             self._write()
         version = self._work.session.version if self._writing else max(self._reached, Version(1))
         summary = self._compaction.tokens if self._compaction else 0
-        self.requests.hold(send, version, self._told.tokens.total(self._shown()) + summary)
+        estimate = self._told.tokens.total(self._shown()) + summary
+        self.requests.hold(send, version, estimate, self._sent_item)
+
+    def has_sent_the_same(self, count: int) -> bool:
+        """Whether the story's last request and the ledger's begin with the same messages."""
+        return self.requests.is_in_the_ledger(count, self._sent_item)
 
     def _shown(self) -> Runs:
         compaction = self._compaction

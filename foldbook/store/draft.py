@@ -67,6 +67,7 @@ def prepare(
         work = UnitOfWork(opened, at, actor)
         result = act(work)
         work.finish()
+        work.end()
     return draft, result
 
 

@@ -72,7 +72,7 @@ class Repository:
                     entry.opened = None if work.new_events else opened
                     raise
                 finally:
-                    opened.index.write_pending = None
+                    work.end()
                 if work.new_events:
                     in_doubt.append((opened.session.version, opened.head, result))
             entry.opened = opened

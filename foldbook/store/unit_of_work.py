@@ -149,6 +149,10 @@ class UnitOfWork:
             self.opened.storage.imports.set_bookmark(self.session.id, *self.bookmark)
             self.bookmark = None
 
+    def end(self) -> None:
+        """Lets go of the session, whether or not the work is finished."""
+        self.opened.index.write_pending = None
+
     def _view_tokens(self) -> int:
         """An import of one turn does not lay out a long view just to count it."""
         if self._added_tokens is not None and not self.opened.has_laid_out_view:

@@ -51,6 +51,10 @@ class Parser:
         except RecursionError:
             raise LimitExceeded(f"line {line} is nested too deeply.") from None
 
+    def close(self) -> None:
+        """The two refer to each other, which would keep the whole session in memory for a while."""
+        del self._requests
+
     def _dispatch(self, line: int, envelope: records.Envelope, record: Json) -> None:
         payload = envelope.payload or {}
         match envelope.type:

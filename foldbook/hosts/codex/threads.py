@@ -77,6 +77,7 @@ def _tell(file: SourceFile, header: Header, thread_id: str, story: Story) -> Non
     if not is_complete:  # its start may yet turn up
         story.unmark()
     story.describe(title=home.thread_name(file, thread_id) or parser.title)
+    parser.close()
 
 
 def header_of(file: SourceFile) -> Header:
