@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import orjson
@@ -192,9 +193,10 @@ def _signature(message: Json) -> bytes:
     """The same with and without thinking, so that a reply is found when that has gone stale."""
     parts = [part for part in message["parts"] if part.get("part_kind") != "thinking"]
     try:
-        return orjson.dumps([message["kind"], parts])
+        spelled = orjson.dumps([message["kind"], parts])
     except orjson.JSONEncodeError:  # half an emoji, or a number of over 64 bits
-        return json.dumps([message["kind"], parts]).encode()
+        spelled = json.dumps([message["kind"], parts]).encode()
+    return sha256(spelled).digest()
 
 
 def _copied(value: Any) -> Any:
