@@ -107,8 +107,11 @@ class SessionAggregate(State):
         return self._order
 
     def borrow_order(self, later: "SessionAggregate") -> None:
-        """Places never move, so a later order serves a past state that takes no more events."""
+        """Places never move, so a later order serves a past state, until its next event."""
         self._order = later.order
+
+    def return_order(self) -> None:
+        self._order = None
 
     @property
     def all_places(self) -> Runs:

@@ -7,7 +7,6 @@ from foldbook.app.findings import Dropped
 from foldbook.app.model_tools import own_calls, quoting
 from foldbook.app.model_tools.quoting import Passage, Quotation, literal
 from foldbook.app.queries import describe, dropped, recall, search
-from foldbook.app.queries.prompts import EarlierPrompts
 from foldbook.app.queries.unused_copies import is_unused_copy
 from foldbook.app.results import BlockInfo, Hit, MessageInfo
 from foldbook.domain.errors import InvalidInput, Refused
@@ -142,8 +141,8 @@ def what_was_dropped(opened: OpenSession, block: str | None, offset: int) -> lis
             raise InvalidInput(f"{block:.80} is no compaction of this conversation.")
     if not records:
         return [f"{session} has no compaction in its conversation."]
-    earlier = EarlierPrompts()
-    each = (dropped.describe(opened, record, allows, earlier) for record in reversed(records))
+    walk = dropped.Walk()
+    each = (dropped.describe(opened, record, allows, walk) for record in reversed(records))
     passages = (passage for one in each for passage in _losses(one, one.block in withdrawn))
     return [
         f"{session}, newest first. `read` gives a whole message, or all that a block replaced.",

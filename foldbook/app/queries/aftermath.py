@@ -1,5 +1,6 @@
 """The context right after a compaction, which only the next request's count tells."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from foldbook.domain import events
@@ -8,6 +9,7 @@ from foldbook.domain.values import BlockRecord
 from foldbook.store.open_session import OpenSession
 
 _EVENTS_TO_SETTLE = 256
+_USUALLY_ENOUGH = 8  # events
 
 
 class Settled(NamedTuple):
@@ -51,10 +53,8 @@ class Aftermath:
 
 def settled(opened: OpenSession, record: BlockRecord) -> Settled:
     """Follows the events after a block up to the next reply, and looks for that reply's request."""
-    session = opened.session
     version, is_answered = record.version, False
-    last = min(session.version, version + _EVENTS_TO_SETTLE)
-    for stamped in opened.storage.log.events(session.id, version, last):
+    for stamped in _following(opened, version):
         event = stamped.event
         if isinstance(event, events.BlockCommitted):
             break
@@ -70,3 +70,10 @@ def settled(opened: OpenSession, record: BlockRecord) -> Settled:
             version = stamped.version
     # With no request to go by, only a host's own additions belong to its compaction.
     return Settled(version if record.block.is_from_a_source else record.version, None)
+
+
+def _following(opened: OpenSession, version: int) -> Iterator[events.Stamped]:
+    log, session = opened.storage.log, opened.session
+    soon, last = (min(session.version, version + n) for n in (_USUALLY_ENOUGH, _EVENTS_TO_SETTLE))
+    yield from log.events(session.id, version, soon)
+    yield from log.events(session.id, soon, last)

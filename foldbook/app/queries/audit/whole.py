@@ -11,7 +11,6 @@ from foldbook.app.queries.audit.details import Reader
 from foldbook.app.queries.audit.layout import Layout
 from foldbook.app.queries.audit.reading import Audit
 from foldbook.app.queries.audit.results import Change, Detail, Timeline
-from foldbook.app.queries.prompts import EarlierPrompts
 from foldbook.domain.values import Block
 from foldbook.store.open_session import OpenSession
 
@@ -35,7 +34,7 @@ def whole(context: SessionContext) -> dict[str, Any]:
     for start in range(0, len(recorded), _PER_READ):
         details += context.query(partial(_details, dict(recorded[start : start + _PER_READ])))
     blocks = [detail.row.key for detail in details if detail.members]
-    earlier = EarlierPrompts()
+    walk = dropped.Walk()
     return {
         "overview": overview,
         "timeline": chart,
@@ -45,7 +44,7 @@ def whole(context: SessionContext) -> dict[str, Any]:
         "members": {key: context.query(partial(_members, key)) for key in blocks},
         "trimmed": audit.trimmed(),
         "dropped": [
-            context.query(partial(dropped.describe, record=record, earlier=earlier))
+            context.query(partial(dropped.describe, record=record, walk=walk))
             for record in context.query(dropped.compactions)
         ],
         "contexts": [
