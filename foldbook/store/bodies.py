@@ -52,7 +52,7 @@ class BodyStore:
             if len(bodies) < len(row.digests):
                 damaged.append(row)
         for session_id, by_digest in sound.items():
-            self.put_packs(session_id, packed(self.missing(by_digest)))
+            self.put_packs(session_id, packed(self.missing(by_digest), small=True))
         for row in damaged:
             self._keep_damaged(row)
 

@@ -30,8 +30,9 @@ class Pack(NamedTuple):
     group_size: int = 0  # how many those are
 
 
-def packed(bodies: Iterable[Body]) -> Iterator[Pack]:
-    batches = _batches(bodies)
+def packed(bodies: Iterable[Body], *, small: bool = False) -> Iterator[Pack]:
+    """Small packs take a little more space, and are quicker to read a few bodies from."""
+    batches = _batches(bodies, _PACK_BYTES // 4 if small else _PACK_BYTES)
     while group := list(islice(batches, SHELVES)):
         texts = [b"\n".join([body.raw for body in batch]) for batch in group]
         vocabulary = Vocabulary.of(texts) if sum(map(len, texts)) >= _WORTH_A_VOCABULARY else None
@@ -72,11 +73,11 @@ def readable_rows(db: Database, select: str, ids: Sequence[int]) -> Iterator[Row
             yield from found
 
 
-def _batches(bodies: Iterable[Body]) -> Iterator[list[Body]]:
+def _batches(bodies: Iterable[Body], most_bytes: int) -> Iterator[list[Body]]:
     batch: list[Body] = []
     size = 0
     for body in bodies:
-        if batch and size + len(body.raw) > _PACK_BYTES:
+        if batch and size + len(body.raw) > most_bytes:
             yield batch
             batch, size = [], 0
         batch.append(body)
