@@ -210,8 +210,7 @@ class FoldbookSession:
         if shown is None:
             view, shown = await self._run(lambda session: self._show(session, found, given))
         call = self._recorder.call_with(self.session, view, tools, shown.extra)
-        if call.is_over_budget:
-            await self._recorder.afold(call)
+        if await self._recorder.afold(call):
             call.view, shown = await self._run(lambda s: self._show(s, s.view(), given))
         # A summary of more than the run holds may tell what a handoff's filter has held back.
         unfolds = shown.is_wider and self._recorder.fits(given.instructions, tools, given.input)
