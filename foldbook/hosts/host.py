@@ -1,5 +1,6 @@
 """What a host's module provides, and what it is given to read."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from importlib import import_module
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 _LATEST = 253_370_764_800_000  # the year 9999, in milliseconds
 _NUMBERS = (int, float)
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 # The field in which a file that `resume` wrote names the session that it was made from.
 ORIGIN_FIELD = "foldbookResumedFrom"
@@ -102,6 +104,10 @@ def texts_in(content: object) -> list[str]:
 
 def identifier(value: object) -> str | None:
     return name(value) if value and type(value) is str else None
+
+
+def is_uuid(text: str) -> bool:
+    return _UUID.fullmatch(text) is not None
 
 
 def moment(value: object) -> int | None:

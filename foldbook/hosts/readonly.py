@@ -15,6 +15,8 @@ from foldbook.domain.errors import InvalidInput
 
 T = TypeVar("T")
 
+SQLITE_MAGIC = b"SQLite format 3"
+
 _ATTEMPTS = 5
 _WAL_MAGIC = {0x377F0682: "<II", 0x377F0683: ">II"}  # with the byte order of its checksums
 _NO_LOCKS = "win32-none" if os.name == "nt" else "unix-none"

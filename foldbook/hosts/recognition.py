@@ -13,13 +13,11 @@ from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts import discovery, exports, telling
 from foldbook.hosts.billion_context import json_files
 from foldbook.hosts.host import Host
-from foldbook.hosts.readonly import ReadOnlyDatabase
+from foldbook.hosts.readonly import SQLITE_MAGIC, ReadOnlyDatabase
 from foldbook.hosts.sources import NO_CONVERSATION, ImportLog, Source
 
 if TYPE_CHECKING:
     from foldbook.hosts.billion_context.store import Stores
-
-_SQLITE = b"SQLite format 3"
 
 
 def sources_in(
@@ -27,9 +25,9 @@ def sources_in(
 ) -> Iterator[Source]:
     """A file of billion-context's gives none, and is added to the `stores` instead."""
     path = notes.path
-    magic = files.first_bytes(path, len(_SQLITE))
+    magic = files.first_bytes(path, len(SQLITE_MAGIC))
     host, value, is_one_value = None, None, True
-    if magic == _SQLITE:
+    if magic == SQLITE_MAGIC:
         tables = set() if path.name == "index.db" else _tables_in(path)
         host = next((host for host in discovery.HOSTS if host.owns_database(tables)), None)
         if host is None and (named or path.name == "index.db"):
@@ -40,7 +38,7 @@ def sources_in(
     if value and exports.recognises(value):
         yield from exports.sources(notes, value)
         return
-    if host is None and is_one_value and magic.strip() and magic != _SQLITE:
+    if host is None and is_one_value and magic.strip() and magic != SQLITE_MAGIC:
         value = json_files.load(path)
         if json_files.recognises(value):
             stores().add_file(path, value)

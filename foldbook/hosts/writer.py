@@ -3,10 +3,7 @@
 A story is told from its start, or from a bookmark. While it names only messages that are already
 recorded, the writer just follows along. From the first new one, it writes.
 
-A message may also be new and yet lie in the ledger's past: an earlier release left it out, or this
-is another copy of the file. Such a *stray* is shown in requests. It joins the conversation only
-if the story turns out to part from the ledger's there, if a person typed one, or if it has been
-added to a file that the session follows.
+A new message that lies in the ledger's past is a *stray*, which `strays.py` explains.
 
 New messages at the end wait in a *burst*, which is written before anything else is. A prompt is
 never part of one.
@@ -14,23 +11,18 @@ never part of one.
 
 from collections.abc import Iterable
 from functools import cached_property
-from math import inf
-from typing import NamedTuple, assert_never
+from typing import assert_never
 
 from foldbook.domain import imports
 from foldbook.domain.blocks import build
-from foldbook.domain.ids import NO_PLACE, Digest, Number, Place, Version
+from foldbook.domain.ids import NO_PLACE, Digest, Place, Version
 from foldbook.domain.messages import Placement
 from foldbook.domain.positions import runs
 from foldbook.domain.positions.runs import Runs
 from foldbook.domain.settings import configure
 from foldbook.domain.values import (
     EVERY_PART,
-    TYPED,
     Block,
-    SentBody,
-    SentItem,
-    owner_of,
 )
 from foldbook.formats import dialects
 from foldbook.formats.body import Body
@@ -40,26 +32,22 @@ from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts import operations as ops
 from foldbook.hosts.burst import Burst
 from foldbook.hosts.changes import Changes
+from foldbook.hosts.description import Description
 from foldbook.hosts.erased_texts import ErasedTexts
 from foldbook.hosts.following import Standing
 from foldbook.hosts.host import Host
 from foldbook.hosts.marks import Position, Start, block_named
 from foldbook.hosts.operations import CompactionHandle, Handle
 from foldbook.hosts.reader import Reader
-from foldbook.hosts.request_writer import Keep, RequestWriter
+from foldbook.hosts.request_writer import RequestWriter
+from foldbook.hosts.sent_items import SentItems
 from foldbook.hosts.sources import ImportLog, move
+from foldbook.hosts.strays import Stray, Strays
 from foldbook.store.unit_of_work import UnitOfWork
 
 # Noted among a story's names once it has had such a message, which the ledger lacks
 _UNREADABLE, _STRAY = "an unreadable message", "a stray"
 _KEEPING_A_BURST_OPEN = frozenset({ops.At, ops.Say, ops.Count, ops.Describe, ops.Mark})
-
-
-class _Stray(NamedTuple):
-    parsed: ParsedMessage
-    key: str
-    at: int
-    is_prompt: bool
 
 
 class Writer:
@@ -88,20 +76,13 @@ class Writer:
 
         # The story so far
         self._time, self._latest = position.time, position.latest
-        self._title: str | None = None
+        self._description = Description(work, host)
         self._first_prompt: tuple[Handle, Digest] | None = None
-        self._lacks_its_start = False
-        self._has_found_its_start = False  # which the last import lacked
-        self._system: str | None = None
-        self._project: str | None = None
-        self._profile: dict[str, object] = {"source": host.name, "dialect": host.dialect}
         self._live, self._seen = position.live, position.seen
         self._compaction = block_named(work.session, position.compaction)
         self._compactions: dict[CompactionHandle | None, Block] = {}
         self._place_of: dict[Handle, Place] = {}
-        self._ranks: dict[Handle, tuple[float, ...]] = {}  # of those not said last
-        self._strays: dict[Handle, _Stray] = {}
-        self._absent: set[Handle] = set()  # strays that have been dropped or compacted
+        self._strays = Strays()
         self._cause = self._last_cause = position.cause
         self._changes = Changes(work, self._reader, counter)
         self._reached = position.reached  # the version that following along has come to
@@ -113,6 +94,15 @@ class Writer:
         self._last_number = work.session.last_number
         self._timed = work.session.version  # the events up to this one count in `told.at`
         self._erased = ErasedTexts(work.opened, dialects.named(host.dialect))
+        self._sent = SentItems(
+            work.session,
+            self._reader,
+            self._place_of,
+            self._compactions,
+            self._strays,
+            self._changes,
+            self._erased,
+        )
         work.at = position.time or work.at
 
     @cached_property
@@ -135,23 +125,22 @@ class Writer:
             case ops.Rewrite():
                 self._rewrite(*operation)
             case ops.Drop():
-                self._absent.update(self._strays.keys() & operation.handles)
+                self._strays.drop(operation.handles)
                 self._live = runs.difference(self._live, self._runs_of(operation.handles))
                 self._cause = self._last_cause = operation.cause
             case ops.BringBack():
-                self._absent.difference_update(operation.handles)
+                self._strays.bring_back(operation.handles)
                 self._live = runs.union(self._live, self._runs_of(operation.handles))
             case ops.Compact():
                 self._compact(operation)
             case ops.ShowCompaction():
                 self._compaction = self._compactions.get(operation.handle)
             case ops.Describe():
-                self._describe(dict(operation.settings))
+                self._describe(operation.settings)
             case ops.Instruct():
                 self.requests.instruct(operation)
-                self._system = (
-                    operation.system if isinstance(operation.system, str) else self._system
-                )
+                if isinstance(operation.system, str):
+                    self._description.system = operation.system
             case ops.Recall():
                 return self._recall()
             case ops.Mark() | ops.Unmark():
@@ -176,7 +165,9 @@ class Writer:
             self.has_rewritten = self._standing.is_followed and self._latest <= self._told_at
         self._write()
         self._changes.write_late_output()
-        self._configure(title=work.keep_text(self._title) or self._new_first_prompt())
+        self._description.write(
+            title=work.keep_text(self._description.title) or self._new_first_prompt()
+        )
         work.finish()
         self._note_time()
         return True
@@ -184,7 +175,7 @@ class Writer:
     def has_recorded_all(self) -> bool:
         if not (self._is_from_the_start or self._standing.was_all_recorded):
             return False
-        return self._strays.keys() <= self._absent
+        return not self._strays.present()
 
     def _new_first_prompt(self) -> Digest | None:
         """The new title, if the old one is a prompt that was edited, or was never the first."""
@@ -196,7 +187,7 @@ class Writer:
             not runs.contains(self._seen, old)
             or session.message_at(old).body != session.profile.title
         )
-        if not (self._has_found_its_start or (is_gone and self._standing.is_followed)):
+        if not (self._description.has_found_its_start or (is_gone and self._standing.is_followed)):
             return None
         handle, digest = self._first_prompt
         place = self._place_of.get(handle)
@@ -239,20 +230,9 @@ class Writer:
         self._reader.line = line
 
     def _describe(self, settings: dict[str, object]) -> None:
-        if title := settings.pop("title", None):
-            self._title = str(title)
-        if project := settings.pop("project", None):
-            self._project = name(str(project))
-        if settings.pop("lacks_its_start", False):
-            self._lacks_its_start = True
+        self._description.update(settings)
+        if self._description.lacks_its_start:
             self._standing = Standing()  # what has gone was in another file
-        self._profile |= {k: name(v) if isinstance(v, str) else v for k, v in settings.items()}
-        if settings.get("complete") and not self._work.session.profile.complete:
-            self._has_found_its_start = not self._was_saved_earlier()
-
-    def _configure(self, **bodies: Digest | None) -> None:
-        project = self._work.keep_text(self._project)
-        self._work.run(configure(self._work.session, project=project, **bodies, **self._profile))
 
     def _say(self, say: ops.Say) -> str | None:
         injected = EVERY_PART if say.injected is True else say.injected or ()
@@ -261,7 +241,7 @@ class Writer:
             self._names.note(_UNREADABLE)
             return None
         if say.rank:
-            self._ranks[say.handle] = say.rank
+            self._strays.ranks[say.handle] = say.rank
         if say.is_prompt and not self._first_prompt:
             self._first_prompt = say.handle, parsed.body.digest
         before = self._place_of.get(say.before, NO_PLACE) if say.before else NO_PLACE
@@ -277,12 +257,16 @@ class Writer:
             self._changes.note(place, parsed, has_grown=True)
         elif self._is_in_the_past():
             self._names.note(_STRAY)
-            self._strays[say.handle] = _Stray(parsed, key, self._work.at, say.is_prompt)
+            self._strays[say.handle] = Stray(parsed, key, self._work.at, say.is_prompt)
         elif not (say.is_prompt or before or self._has_more_to_come()):
             self._add_to_burst(say.handle, parsed, key)
         else:
             # The title is the first prompt itself. A shortened copy would escape a redaction.
-            is_title = say.is_prompt and not self._title and not self._work.session.profile.title
+            is_title = (
+                say.is_prompt
+                and not self._description.title
+                and not self._work.session.profile.title
+            )
             self._write(title=parsed.body.digest if is_title else None)
             self._record(say.handle, parsed, key, before)
         return parsed.facts.fingerprint
@@ -369,7 +353,7 @@ class Writer:
             self._write()  # so that the summary covers them
         parsed = self._reader.read(compact.summary) if compact.summary else None
         covers = runs.difference(self._live, self._runs_of(compact.keep))
-        self._absent |= self._strays.keys() - compact.keep
+        self._strays.keep_only(compact.keep)
         # Named by what it is, since files have no id for it that another copy would share.
         key = Body.of([covers, parsed and parsed.body.digest, previous and previous.id]).digest
         if key not in self._blocks:
@@ -390,64 +374,34 @@ class Writer:
         self._compaction = self._compactions[compact.handle] = self._blocks[key]
 
     def _send(self, send: ops.Send) -> None:
-        if self._lacks_its_start or not self.requests.begin(send):
+        if self._description.lacks_its_start or not self.requests.begin(send):
             return
         if not self._is_in_the_past():
             self._write()
         version = self._work.session.version if self._writing else max(self._reached, Version(1))
         summary = self._compaction.tokens if self._compaction else 0
         estimate = self._told.tokens.total(self._shown()) + summary
-        self.requests.hold(send, version, estimate, self._sent_item)
+        self.requests.hold(send, version, estimate, self._sent.resolve)
 
     def has_sent_the_same(self, count: int) -> bool:
         """Whether the story's last request and the ledger's begin with the same messages."""
-        return self.requests.is_in_the_ledger(count, self._sent_item)
+        return self.requests.is_in_the_ledger(count, self._sent.resolve)
 
     def _shown(self) -> Runs:
         compaction = self._compaction
         return runs.difference(self._live, compaction.covers) if compaction else self._live
-
-    def _sent_item(self, listed: ops.Listed, keep: Keep) -> SentItem | None:
-        """None for a message that could not be read."""
-        if isinstance(listed, ops.SummaryOf):
-            block = self._compactions[listed.compaction]
-            return block.id if block.summary else None
-        if isinstance(listed, ops.Extra):
-            return self._sent_body(self._reader.read(listed.message), listed.instead_of, keep)
-        if stray := self._strays.get(listed):
-            sent = self._sent_body(stray.parsed, None, keep)
-            return sent._replace(instead_of=TYPED) if sent and stray.is_prompt else sent
-        if not (place := self._place_of.get(listed)):
-            return None
-        if change := self._changes.pending.get(place):
-            return self._sent_body(change.parsed, listed, keep) or Number(place)
-        return self._work.session.current_message_at.get(place, Number(place))
-
-    def _sent_body(
-        self, parsed: ParsedMessage | None, original: Handle | ops.SummaryOf | None, keep: Keep
-    ) -> SentBody | None:
-        if parsed is None:
-            return None
-        session, owner, place = self._work.session, "", None
-        if isinstance(original, ops.SummaryOf):
-            owner = owner_of(self._compactions[original.compaction])
-        elif original and (place := self._place_of.get(original)):
-            owner = owner_of(session.message_at(place))
-        if clean := self._erased.cleaned(parsed.body, place):
-            return SentBody(keep(clean, None), owner)
-        return SentBody(keep(parsed.body, parsed.facts.fingerprint), owner)
 
     def _runs_of(self, handles: Iterable[Handle]) -> Runs:
         return runs.of(filter(None, map(self._place_of.get, handles)))
 
     def _has_new_strays(self) -> bool:
         """Whether messages have been added to the file, ahead of some that the ledger has."""
-        return self._standing.was_all_recorded and not self._strays.keys() <= self._absent
+        return self._standing.was_all_recorded and bool(self._strays.present())
 
     def _is_in_the_past(self) -> bool:
-        if self._writing or self._has_found_its_start:
+        if self._writing or self._description.has_found_its_start:
             return False
-        if self._was_saved_earlier() and not self._standing.is_followed:
+        if self._description.was_saved_earlier() and not self._standing.is_followed:
             return True
         return self._has_more_to_come()
 
@@ -460,17 +414,12 @@ class Writer:
             self._standing.is_followed and bool(runs.difference(self._told_live, self._seen))
         )
 
-    def _was_saved_earlier(self) -> bool | None:
-        """Than what the ledger has. None if the source does not tell them apart."""
-        saved, known = self._profile.get("source_saved"), self._work.session.profile.source_saved
-        return saved < known if isinstance(saved, int) and known and saved != known else None
-
     def _is_older_copy(self) -> bool:
         if not self._latest:
             self._names.check(_STRAY)
         if self._strays and not self._latest:
             return False  # without times, what is new must be taken for later
-        if (is_earlier := self._was_saved_earlier()) is not None:
+        if (is_earlier := self._description.was_saved_earlier()) is not None:
             return is_earlier
         loses_a_tie = self._standing.is_overruled or self._changes.has_any_shrunk()
         unseen = runs.difference(self._told.live, self._seen)
@@ -514,9 +463,12 @@ class Writer:
     def _start_writing(self, title: Digest | None) -> None:
         work = self._work
         if not work.session.version:
-            title, system = title or work.keep_text(self._title), work.keep_text(self._system)
-            self._configure(title=title, system=system)
-        present = sorted(self._strays.keys() - self._absent)
+            title, system = (
+                title or work.keep_text(self._description.title),
+                work.keep_text(self._description.system),
+            )
+            self._description.write(title=title, system=system)
+        present = self._strays.present()
         has_parted = bool(runs.difference(self._told.live, self._seen))
         has_prompt = any(self._strays[handle].is_prompt for handle in present)
         if has_parted or has_prompt or self._has_new_strays():
@@ -533,19 +485,8 @@ class Writer:
 
     def _record_strays(self, handles: list[Handle]) -> None:
         work, now = self._work, self._work.at
-        for handle, before in self._places_for(handles):
+        for handle, before in self._strays.placed(handles, self._place_of, work.session.order):
             self.can_be_taken_up = False  # every position so far lacks it
             parsed, key, work.at, _ = self._strays.pop(handle)
             self._record(handle, parsed, key, before)
         work.at = now
-
-    def _places_for(self, strays: list[Handle]) -> list[tuple[Handle, Place]]:
-        """Each, in order, with the first of the places that the story has after it."""
-        order, first, found = self._work.session.order, NO_PLACE, []
-        handles = sorted([*strays, *self._place_of], key=lambda h: self._ranks.get(h, (h, inf)))
-        for handle in reversed(handles):
-            if not (place := self._place_of.get(handle)):
-                found.append((handle, first))
-            elif not first or order.rank(place) < order.rank(first):
-                first = place
-        return found[::-1]

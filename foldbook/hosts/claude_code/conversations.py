@@ -1,6 +1,5 @@
 """Which conversations a file holds, and what they are called."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -8,14 +7,13 @@ from functools import partial
 from foldbook.formats.dialects.base import Json
 from foldbook.hosts.claude_code.parser import Parser
 from foldbook.hosts.claude_code.recognition import is_linked
-from foldbook.hosts.host import ORIGIN_FIELD, SourceFile, Transcript, identifier
+from foldbook.hosts.host import ORIGIN_FIELD, SourceFile, Transcript, identifier, is_uuid
 from foldbook.hosts.past import start_again
 from foldbook.hosts.story import Story
 
 Records = Iterable[tuple[int, Json]]
 
 _LOOKAHEAD = 64
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def transcripts(file: SourceFile) -> Iterator[Transcript]:
@@ -71,7 +69,7 @@ def _agent_id(agent: str, parent: str) -> str:
 def _session_id(file: SourceFile, first: str) -> str:
     """A resumed session begins with records that carry its predecessor's id."""
     stem = file.path.name.partition(".")[0]
-    if stem == first or _UUID.fullmatch(stem):
+    if stem == first or is_uuid(stem):
         return stem
     return _last_id(file.last_records()) or _last_id(r for _, r in file.records()) or first
 

@@ -10,7 +10,7 @@ from foldbook.formats.scrubbing import MARK
 from foldbook.hosts.codex.authors import DIALECT, is_from_model
 from foldbook.hosts.codex.records import Item
 from foldbook.hosts.codex.repairs import ABORTED
-from foldbook.hosts.host import ORIGIN_FIELD, texts_in
+from foldbook.hosts.host import ORIGIN_FIELD, is_uuid, texts_in
 from foldbook.hosts.new_session import NewFile, Prepared, Resumer, Setting, iso, whole_exchanges
 
 # Codex sends its instructions and its surroundings afresh to a thread that has no record of them.
@@ -25,7 +25,6 @@ _PUT_BACK_TEXT = re.compile(
 _USUAL_PROVIDER = "openai"
 _NAMES = ("phase", "namespace")
 _LABELS = "internal_chat_message_metadata_passthrough"
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def _prepare(conversation: Conversation) -> Prepared:
@@ -110,7 +109,7 @@ def _lay_out(turns: list[Turn], setting: Setting) -> NewFile:
         "source": "cli",
         "model_provider": setting.provider or _USUAL_PROVIDER,  # without, only `exec` resumes it
         # Codex refuses a header in which its own field is anything but a UUID.
-        "forked_from_id" if _UUID.fullmatch(setting.origin) else ORIGIN_FIELD: setting.origin,
+        "forked_from_id" if is_uuid(setting.origin) else ORIGIN_FIELD: setting.origin,
     }
     records = [{"timestamp": iso(started), "type": "session_meta", "payload": header}]
     for turn, time in zip(turns, times, strict=True):

@@ -10,15 +10,15 @@ from foldbook.hosts.host import SourceFile, Transcript
 from foldbook.hosts.opencode import database
 from foldbook.hosts.opencode.parser import tell
 from foldbook.hosts.opencode.records import History, SessionInfo, read_message
+from foldbook.hosts.readonly import SQLITE_MAGIC
 from foldbook.hosts.saved_files import listing
 from foldbook.hosts.story import Story
 
-_SQLITE = b"SQLite format 3"
 _OUTPUT_PATH = re.compile(r'"outputPath":\s*"([^"]*)')
 
 
 def transcripts(file: SourceFile) -> Iterator[Transcript]:
-    if files.first_bytes(file.path, len(_SQLITE)) == _SQLITE:
+    if files.first_bytes(file.path, len(SQLITE_MAGIC)) == SQLITE_MAGIC:
         saved = listing(file.path.parent / "tool-output")
         for rows in database.sessions(file):
             stamp = _stamp(rows, saved)
