@@ -32,7 +32,7 @@ class Body:
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
         self.digest = digest_of(raw)
-        self.markers = 0  # cache markers; known once there is a `copy`
+        self.markers = 0  # `count_markers`, once there is a `copy`
         self.copy: Callable[[], Any] | None = None
 
     @classmethod
@@ -43,13 +43,17 @@ class Body:
         """A new copy, which the caller may change."""
         return (self.copy or self.prepare())()
 
+    def count_markers(self) -> int:
+        """Cache markers. A value that holds no list or object has none."""
+        return self.markers if self.copy else sum(map(self.raw.count, _MARKER_KEYS))
+
     def prepare(self) -> Callable[[], Any]:
         value = _decode(self.raw.decode())[0]
         # Both are several times faster than parsing again or than copy.deepcopy.
         if type(value) is dict and _SCALARS.issuperset(map(type, value.values())):
             self.copy = value.copy
         else:
-            self.markers = sum(map(self.raw.count, _MARKER_KEYS))
+            self.markers = self.count_markers()
             self.copy = partial(marshal.loads, marshal.dumps(value))
         return self.copy
 

@@ -34,8 +34,6 @@ def recognise(cache: SyncCache, messages: list[Any], last: LastSync, dialect: Di
     ours = {STRETCH * n: digest for n, digest in enumerate(cache.digests, 1)}
     length = max((n for n, digest in last.digests.items() if ours.get(n) == digest), default=0)
     cache.marked = {n: read_message(n, messages[n], dialect) for n in last.marked if n < length}
-    for parsed in cache.marked.values():
-        parsed.body.prepare()  # which counts its markers
     cache.values, cache.facts = [None] * length, [None] * length
     cache.packed = packed[: length // STRETCH]
     cache.packed_bytes = sum(map(len, cache.packed))

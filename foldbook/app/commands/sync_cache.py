@@ -139,7 +139,7 @@ class NewHistory(Sequence[MessageFacts]):
             else:
                 parsed = self.parsed(index)
                 value, facts = _private_copy(message), parsed.facts
-                marked = parsed if parsed.summary_of or parsed.body.markers else None
+                marked = parsed if parsed.summary_of or parsed.body.count_markers() else None
                 if positions is None:
                     remaining = range(len(cache.facts) - 1, self.shared - 1, -1)
                     positions = {old.body: n for n in remaining if (old := cache.facts[n])}

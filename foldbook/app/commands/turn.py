@@ -211,7 +211,7 @@ class _SentHistory:
         self.cache_markers = [
             (position, marker)
             for position, parsed in sorted(cache.marked.items())
-            if parsed.body.markers
+            if parsed.body.count_markers()
             for marker in markers_in(parsed.body.value())
         ]
         self.kept: list[ParsedMessage] = []
