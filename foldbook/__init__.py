@@ -16,10 +16,9 @@ else:
         # `from foldbook import hosts` asks here before it looks for that module.
         if name.isidentifier() and not find_spec(f"foldbook.{name}"):
             public = import_module("foldbook.public")
-            globals().update({key: getattr(public, key) for key in [*public.__all__, "__all__"]})
-        if name not in globals():
-            raise AttributeError(f"module 'foldbook' has no attribute {name!r}")
-        return globals()[name]
+            if name == "__all__" or name in public.__all__:
+                return globals().setdefault(name, getattr(public, name))
+        raise AttributeError(f"module 'foldbook' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return __getattr__("__all__")
+        return [*__getattr__("__all__"), *(name for name in globals() if name.startswith("__"))]

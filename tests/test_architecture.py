@@ -120,3 +120,10 @@ def test_mypy_names_every_table_that_a_new_event_or_kind_is_missing_from(tmp_pat
         *("chart", "event_kinds", "explain", "fork", "formatting", "sentences", "state"),
         *("undo", "undo"),
     ]
+
+
+def test_looking_up_a_name_changes_no_other(monkeypatch):
+    monkeypatch.setattr(foldbook, "Ledger", "a stand-in")
+
+    assert ("Session" in dir(foldbook), hasattr(foldbook, "__version__")) == (True, False)
+    assert foldbook.Ledger == "a stand-in"
