@@ -32,7 +32,12 @@ def stated(
     """
     if position not in new:
         place = comparison.place_at(position)
-        return _dropped_ahead_of(session, comparison, session.message_at(place)) if place else None
+        if not place:
+            return None
+        summary = session.message_at(place)
+        if summary.number in host_compactions.active(session):
+            return _dropped_behind(session, comparison, summary)
+        return _dropped_ahead_of(session, comparison, summary)
     earlier = [message for message, at in comparison.rewritten if at == position]
     ranks = [session.order.rank(message.place) for message in earlier]
 
@@ -95,7 +100,7 @@ def commit(
     places = runs.of(message.place for message in gone if not is_system(message))
     while parted := _parted_by(session, places):
         yield from lifecycle.deactivate(session, parted.id, "edited")
-    numbers = {message.number for message in gone}
+    numbers = {number, *(message.number for message in gone)}
     children = [
         block
         for block in session.shown_blocks
@@ -139,6 +144,15 @@ def _dropped_ahead_of(
     rank = session.order.rank(summary.place)
     gone = [m for d in comparison.differences if d.high <= rank and not d.new for m in d.gone]
     return _of(session, summary, gone)
+
+
+def _dropped_behind(
+    session: SessionAggregate, comparison: Comparison, summary: Message
+) -> Compaction | None:
+    """A host has compacted again, and its summary has come out word for word the same."""
+    rank = session.order.rank(summary.place)
+    following = (d for d in comparison.differences if d.low == rank and d.high != END and not d.new)
+    return _of(session, summary, (message for d in following for message in d.gone))
 
 
 def _of(

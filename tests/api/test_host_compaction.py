@@ -108,6 +108,22 @@ def test_a_session_with_few_refs_goes_on_releasing_them(ledger):
     assert session.blocks() == []
 
 
+@pytest.mark.parametrize("role", ROLES)
+def test_a_summary_that_comes_out_the_same_covers_more_each_time(session, role):
+    same = FIRST | {"role": role}
+    histories = [[SYSTEM, same, *TALK[start : start + 6]] for start in (2, 4, 6)]
+    send(session, [SYSTEM, *TALK[:6]])
+    for history in histories:
+        send(session, history, summary_at=1)
+
+    lost = [[prompt.text for prompt in each.prompts] for each in session.dropped()]
+    assert lost == [[TALK[n]["content"]] for n in (0, 2, 4)]
+    assert states(session) == {"b1": "distilled", "b2": "distilled", "b3": "active"}
+
+    send(session, histories[1], summary_at=1)
+    assert states(session) == {"b1": "distilled", "b2": "active", "b3": "edited"}
+
+
 def test_a_summary_with_nothing_to_cover_is_a_message(session):
     send(session, [FIRST, *TALK[:6]], summary_at=0)
     send(session, [FIRST, *TALK[4:8]], summary_at=0)
