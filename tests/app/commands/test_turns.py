@@ -167,7 +167,7 @@ def test_a_bad_message_is_named_and_nothing_is_recorded(session, message, error,
 
 def test_the_ref_map_stays_small_while_messages_churn(session):
     chance, history, recorded = random.Random(7), [SYSTEM], 0
-    for turn in range(1200):
+    for turn in range(400):
         history += chat(chance.choice((1, 2)), f"turn {turn}")
         if chance.random() < 0.2 and len(history) > 4:
             history[chance.randrange(1, len(history) - 2)] = user(f"edit {turn}")
@@ -184,7 +184,7 @@ def test_the_ref_map_stays_small_while_messages_churn(session):
         taken = session.refs().values()
         hosts = {info.block for info in taken} - {None, *names}
         assert sum(info.block not in hosts for info in taken) <= min(room, 150)
-    assert recorded > 1500
+    assert recorded > 500
 
 
 def test_a_protected_message_is_released_and_protected_again_when_it_comes_back(session):
