@@ -1,11 +1,12 @@
-"""Takes in the files that have news, each of their sessions as one transaction."""
+"""Takes in the files that have news, and commits each of their sessions whole or not at all."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from foldbook.app.arguments import checked_id
 from foldbook.app.progress import Progress, tracked
@@ -22,6 +23,17 @@ from foldbook.store.unit_of_work import UnitOfWork
 
 if TYPE_CHECKING:
     from foldbook.hosts.billion_context.store import Stores
+
+
+# One commit for several small files saves most of their cost, and holds up other writers little.
+_BYTES_PER_COMMIT = 2 * 2**20
+_FILES_PER_COMMIT = 32
+
+
+class _File(NamedTuple):
+    path: Path
+    is_named: bool
+    ready: drafting.DraftedFile | None
 
 
 class Intake:
@@ -48,14 +60,43 @@ class Intake:
         sizes = {} if self._counter else {p: _size(p) for p in files if ".jsonl" in p.name}
         clock, actor = self._repository.clock, self._repository.actor
         with closing(workers.on_all_cores(self._storage, sizes, clock, actor)) as drafted:
+            group: list[_File] = []
             for path, named in tracked(self._progress, "Importing", list(files.items())):
-                self._take_file(path, next(drafted) if path in sizes else None, named=named)
+                group.append(_File(path, named, next(drafted) if path in sizes else None))
+                if not group[-1].ready or _is_full(group, sizes):
+                    self._take_group(group)
+                    group = []
+            self._take_group(group)
         if self._stores:
             self._take_stores(self._stores)
 
-    def _take_file(self, path: Path, ready: drafting.DraftedFile | None, *, named: bool) -> None:
+    def _take_group(self, group: list[_File]) -> None:
+        committed = self._commit_together([file.ready for file in group if file.ready])
+        for number, file in enumerate(group):
+            self._take_file(file, is_committed=number < committed)
+
+    def _commit_together(self, files: list[drafting.DraftedFile]) -> int:
+        """Gives how many of the first are in. It stops at any that needs a closer look."""
+        simple = takewhile(lambda ready: len(ready.drafts) == 1, files)
+        drafts = [prepared for ready in simple for prepared, _ in ready.drafts]
+        if sum(prepared.has_news for prepared in drafts) > 1:
+            with suppress(ConnectionLost), self._storage.writing():
+                return len(list(takewhile(self._commit_unless_removed, drafts)))
+        return 0
+
+    def _commit_unless_removed(self, prepared: draft.Draft) -> bool:
+        with suppress(DamagedSession):
+            is_removed = self._storage.imports.is_removed(prepared.session_id)
+            return not is_removed and draft.commit(self._storage, prepared)
+        return False
+
+    def _take_file(self, file: _File, *, is_committed: bool) -> None:
+        path, named, ready = file
         notes, outcome = ImportLog(self._report, path, self._progress), _Outcome(self._report)
-        if ready and self._commit_all(ready):
+        if ready and is_committed:
+            self._report.sessions += [imported for _, imported in ready.drafts]
+            notes.adopt(ready.notes)
+        elif ready and self._commit_all(ready):
             notes.adopt(ready.notes)
         else:
             sources = recognition.sources_in(notes, self._open_stores, self._counter, named=named)
@@ -160,6 +201,11 @@ class _Outcome:
         """Their ids, and their source."""
         new = self._report.sessions[self._sessions :]
         return [session.id for session in new], new[0].source if new else ""
+
+
+def _is_full(group: list[_File], sizes: dict[Path, int]) -> bool:
+    size = sum(sizes[file.path] for file in group)
+    return size >= _BYTES_PER_COMMIT or len(group) >= _FILES_PER_COMMIT
 
 
 def _size(path: Path) -> int:

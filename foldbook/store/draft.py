@@ -45,6 +45,10 @@ class Draft:
     packs: list[Pack] = field(default_factory=list)
     bookmark: tuple[Digest, bytes] | None = None
 
+    @property
+    def has_news(self) -> bool:
+        return bool(self.events or self.packs or self.bookmark)
+
     def stored_events(self, start: int, end: int) -> list[StoredEvent]:
         numbered = enumerate(self.events[start:end], self.version + start + 1)
         return [StoredEvent(self.session_id, n, topic, state) for n, (topic, state) in numbered]
@@ -73,7 +77,7 @@ def prepare(
 
 def commit(storage: Storage, draft: Draft) -> bool:
     """False if the draft is out of date, in which case nothing is written."""
-    if not draft.events and not draft.packs and not draft.bookmark:
+    if not draft.has_news:
         with storage.reading():
             return _still_holds(storage, draft)
     with storage.writing(draft.session_id):

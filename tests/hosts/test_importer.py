@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from foldbook import Ledger
+from foldbook import Ledger, StorageError
 from foldbook.hosts import stamps, workers
 from foldbook.hosts.processes import Workers
 from foldbook.store import draft
@@ -194,6 +194,28 @@ def test_workers_give_what_one_process_gives(location, home, tmp_path, monkeypat
     with Ledger(location) as ledger:
         assert (ledger.import_paths(home), ledger.verify()) == alone
     assert len(here) < len(list(home.glob("*.jsonl")))  # the first always goes to a worker
+
+
+def test_files_whose_shared_commit_fails_are_read_again_next_time(stored, home, monkeypatch):
+    for name in "abc":
+        talk(home / f"{name}.jsonl", "hi", session=name)
+    monkeypatch.setattr(workers, "_BYTES_WORTH_A_WORKER", 1)
+    monkeypatch.setattr(workers, "usable_cores", lambda: 2)
+
+    def fail_on_the_last(storage, prepared, commit=draft.commit):
+        if prepared.session_id == "c":
+            raise StorageError("the disk is full")
+        return commit(storage, prepared)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(draft, "commit", fail_on_the_last)
+        with pytest.raises(StorageError, match="full"):
+            stored.import_paths(home)
+
+    assert stored.sessions() == []
+    assert [bool(session.new_events) for session in stored.import_paths(home).sessions] == [
+        True
+    ] * 3
 
 
 @pytest.mark.parametrize("sizes", [[1] * 9, [1, 1, 1, 1, 90], [90, 1, 80, 0, 0], [0, 0, 0]])
