@@ -62,7 +62,7 @@ async function droppedNode(dropped) {
       figure(count(files.length), files.length === 1 ? "file gone" : "files gone")),
     el("h3", "Your prompts that left the context"),
     el("p.quiet", !prompts.length ? "None of them left it." : has_summary
-      ? "“Quoted” means that the summary has all the words, in a row, and sets a very short prompt apart. This compares words, not meaning."
+      ? "“Quoted” means that the summary has all the words, in a row. Fewer than four must also stand out, as in quotation marks. This compares words, not meaning."
       : "The summary cannot be read, so there is no telling what it kept of them."),
     prompts_kept > 0 && el("p.quiet", `The agent kept ${plural(prompts_kept, "prompt")} beside the summary.`),
     await promptList([...lost, ...prompts.filter((prompt) => prompt.quoted), ...commands]),
