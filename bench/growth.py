@@ -8,6 +8,7 @@ from itertools import cycle, islice
 from statistics import median
 
 from bench.contenders import Foldbook
+from bench.corpus import CLAUDE_CODE
 from bench.measuring import duration, in_own_process, row, seconds
 from bench.workload import Conversation, as_claude_code
 from foldbook import Ledger
@@ -121,6 +122,28 @@ def large_transcript(bench):
     )
 
 
+def hook(bench):
+    """Whole processes, for a Claude Code transcript that has been imported before."""
+    path = bench.path()
+    file, turns = bench.corpus.write_long_session(bench.path(""), CLAUDE_CODE, 100e6, 6)
+    bench.run("import", file, "--ledger", path)
+
+    def after_a_turn(event):
+        with file.open("ab") as stream:
+            stream.write(turns.pop(0))
+        payload = json.dumps(event | {"transcript_path": str(file)})
+        return in_own_process(COMMAND, "hook", "--ledger", path, stdin=payload)[0]
+
+    for label, event in (
+        ("at the end of a turn", {"hook_event_name": "Stop"}),
+        ("after a compaction", {"hook_event_name": "SessionStart", "source": "compact"}),
+    ):
+        taken = median(after_a_turn(event) for _ in range(3))
+        row(f"`hook` {label}, in 100 MB", duration(taken), "")
+    with Ledger(path) as ledger:
+        assert not any(session.new_events for session in ledger.import_paths(file).sessions)
+
+
 def postgres(bench):
     if not binaries():
         return
@@ -148,4 +171,4 @@ def _run_together(writers):
         writer.stdout.readline()
 
 
-MEASURES = [many_sessions, wide_view, long_history, whole_session, large_transcript, postgres]
+MEASURES = [many_sessions, wide_view, long_history, whole_session, large_transcript, hook, postgres]

@@ -61,13 +61,13 @@ def p99(times):
     return quantiles(times, n=100, method="inclusive")[-1]
 
 
-def in_own_process(script, *arguments):
+def in_own_process(script, *arguments, stdin=""):
     """The seconds and the peak megabytes of a script."""
     # Unlike ru_maxrss, this does not start from the size of the parent.
     peak = "\nprint(next(l for l in open('/proc/self/status') if 'VmHWM' in l).split()[1])"
     start = time.perf_counter()
     command = [sys.executable, "-c", script + peak, *map(str, arguments)]
-    output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    output = subprocess.run(command, input=stdin, check=True, capture_output=True, text=True).stdout
     return time.perf_counter() - start, int(output.split()[-1]) / 1024
 
 

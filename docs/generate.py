@@ -14,7 +14,7 @@ INTRODUCTION = """\
 
 | | |
 |---|---|
-| Ledger | `--ledger PATH_OR_URL`, else `FOLDBOOK_LEDGER`, else `foldbook/ledger.db` in your data directory (`~/.local/share` on Linux). Only `import`, `record` and `append` create one. |
+| Ledger | `--ledger PATH_OR_URL`, else `FOLDBOOK_LEDGER`, else `foldbook/ledger.db` in your data directory (`~/.local/share` on Linux). Only `import`, `record`, `append`, `hook` and `mcp` create one. |
 | `--json` | Every command takes it, and prints one JSON document on standard output. A refusal is `{"error": {"type", "message", "hint"}}`, for wrong usage too. |
 | Exit status | 0: done, a dry run with findings too. 1: refused or partly failed. 2: wrong usage. 130: interrupted. |
 | Sessions | An id, or a prefix that only one has. An exact id wins. With none, a reading command takes the latest session of the current folder's project, and says so on standard error. |
