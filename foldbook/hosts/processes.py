@@ -14,7 +14,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -23,7 +23,6 @@ T = TypeVar("T")
 _START = f"""import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]
 from {__name__} import serve; serve()"""
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000  # nearly all that a job makes lives until it ends
-_PIPE_BYTES = 2**20  # most results fit, so a worker goes on without waiting for the parent
 
 
 def usable_cores() -> int:
@@ -66,7 +65,6 @@ class _Worker:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,  # Ctrl-C is for the parent to answer
-            pipesize=_PIPE_BYTES,
         )
         self._collector = threading.Thread(target=self._collect, daemon=True)
         self._collector.start()
@@ -105,12 +103,17 @@ class _Worker:
 def serve() -> None:
     """A worker's whole life."""
     jobs, results, sys.stdout = sys.stdin.buffer, sys.stdout.buffer, sys.stderr
-    with suppress(EOFError):
+
+    def send(result: bytes) -> None:
+        results.write(result)
+        results.flush()
+
+    # A busy parent is slow to read, and the next job need not wait for that.
+    with suppress(EOFError), ThreadPoolExecutor(1) as sender:
         while True:
             function, arguments = pickle.load(jobs)
             if not gc.isenabled():  # loading the first job has imported what stays to the end
                 gc.freeze()
                 gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
                 gc.enable()
-            results.write(pickle.dumps(function(*arguments)))
-            results.flush()
+            sender.submit(send, pickle.dumps(function(*arguments)))

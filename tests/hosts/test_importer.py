@@ -279,9 +279,11 @@ def test_workers_run_neither_the_script_nor_anything_in_the_current_folder(home,
 
 def test_a_worker_that_dies_leaves_its_jobs_to_the_caller():
     with closing(Workers(1)) as pool:
-        jobs = [pool.submit(abs, -1), pool.submit(os._exit, 1), pool.submit(abs, -2)]
+        assert pool.submit(abs, -1).result() == 1
+        jobs = [pool.submit(os._exit, 1), pool.submit(abs, -2)]
 
-        assert [job.result() for job in jobs] == [1, None, None]
+        assert [job.result() for job in jobs] == [None, None]
+        assert pool.submit(abs, -3).result() is None
 
 
 def test_watching_reports_only_news(ledger, home):
