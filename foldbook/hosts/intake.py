@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
-from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -71,18 +70,29 @@ class Intake:
             self._take_stores(self._stores)
 
     def _take_group(self, group: list[_File]) -> None:
-        committed = self._commit_together([file.ready for file in group if file.ready])
-        for number, file in enumerate(group):
-            self._take_file(file, is_committed=number < committed)
+        committed = self._commit_together(group)
+        for file in group:
+            self._take_file(file, is_committed=file.path in committed)
 
-    def _commit_together(self, files: list[drafting.DraftedFile]) -> int:
-        """Gives how many of the first are in. It stops at any that needs a closer look."""
-        simple = takewhile(lambda ready: len(ready.drafts) == 1, files)
-        drafts = [prepared for ready in simple for prepared, _ in ready.drafts]
-        if sum(prepared.has_news for prepared in drafts) > 1:
-            with suppress(ConnectionLost), self._storage.writing():
-                return len(list(takewhile(self._commit_unless_removed, drafts)))
-        return 0
+    def _commit_together(self, group: list[_File]) -> set[Path]:
+        """The files that are now in. It stops at the first that needs a closer look."""
+        drafts: dict[Path, draft.Draft] = {}
+        for path, _, ready in group:
+            if not ready or len(ready.drafts) > 1:
+                break
+            drafts[path] = ready.drafts[0][0]
+        if sum(prepared.has_news for prepared in drafts.values()) < 2:
+            return set()
+        committed = set()
+        try:
+            with self._storage.writing(*(prepared.session_id for prepared in drafts.values())):
+                for path, prepared in drafts.items():
+                    if not self._commit_unless_removed(prepared):
+                        break
+                    committed.add(path)
+        except ConnectionLost:
+            return set()
+        return committed
 
     def _commit_unless_removed(self, prepared: draft.Draft) -> bool:
         with suppress(DamagedSession):

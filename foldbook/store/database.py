@@ -38,25 +38,25 @@ class Database(ABC):
 
     def reading(self) -> AbstractContextManager[None]:
         """A transaction that sees one moment, whatever writers do meanwhile."""
-        return self._joined(writes=False, session_id=None)
+        return self._joined(writes=False, session_ids=())
 
-    def writing(self, session_id: str | None = None) -> AbstractContextManager[None]:
-        """A durable transaction that has one session to itself, or else the whole ledger."""
-        return self._joined(writes=True, session_id=session_id)
+    def writing(self, *session_ids: str) -> AbstractContextManager[None]:
+        """A durable transaction that has these sessions to itself, or else the whole ledger."""
+        return self._joined(writes=True, session_ids=session_ids)
 
-    def _joined(self, *, writes: bool, session_id: str | None) -> AbstractContextManager[None]:
+    def _joined(self, *, writes: bool, session_ids: Sequence[str]) -> AbstractContextManager[None]:
         if self.current.connection is None:
-            return self._begun(writes, session_id)
+            return self._begun(writes, session_ids)
         if writes and not self.current.writes:
             raise Refused("the ledger cannot be changed from inside one of its own reads.")
         return _ALREADY_OPEN
 
     @contextmanager
-    def _begun(self, writes: bool, session_id: str | None) -> Iterator[None]:
+    def _begun(self, writes: bool, session_ids: Sequence[str]) -> Iterator[None]:
         if self.closed:
             raise StorageError(f"the ledger at {self.location} is closed.")
         current = self.current
-        with self._transaction(writes, session_id) as connection:
+        with self._transaction(writes, session_ids) as connection:
             try:
                 current.connection, current.writes = connection, writes
                 yield
@@ -80,7 +80,7 @@ class Database(ABC):
             yield from self.rows(f"{sql} ({', '.join('?' * len(batch))})", batch)
 
     @abstractmethod
-    def _transaction(self, writes: bool, session_id: str | None) -> AbstractContextManager[Any]:
+    def _transaction(self, writes: bool, session_ids: Sequence[str]) -> AbstractContextManager[Any]:
         """Commits on success, and turns the driver's errors into ours."""
 
     @abstractmethod

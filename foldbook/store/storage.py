@@ -47,9 +47,9 @@ class Storage:
         """A transaction that sees one moment, whatever writers do meanwhile."""
         return self.db.reading()
 
-    def writing(self, session_id: str | None = None) -> AbstractContextManager[None]:
-        """A durable transaction that has one session to itself, or else the whole ledger."""
-        return self.db.writing(session_id)
+    def writing(self, *session_ids: str) -> AbstractContextManager[None]:
+        """A durable transaction that has these sessions to itself, or else the whole ledger."""
+        return self.db.writing(*session_ids)
 
     def owns(self, path: Path) -> bool:
         """Whether `path` is one of the ledger's own files."""

@@ -9,7 +9,6 @@ import pytest
 from foldbook import InvalidInput, Ledger, StorageError
 from foldbook.projections import catalogue
 from foldbook.store.postgres import connections
-from foldbook.store.postgres.database import _begin_writing
 from tests.support.postgres import PASSWORD, Server
 from tests.support.sql import sql
 from tests.support.talk import chat, refs, user
@@ -48,9 +47,7 @@ def test_a_hundred_waiting_writers_hold_up_no_reader_and_no_other_session(postgr
             ledger.session("free").append(chat(1))
             return len(ledger.sessions()), sessions[0].view().messages
 
-        with other._storage.db.writing("s0"):
-            for session in sessions:
-                other._storage.db.rows(session_lock(session.id))
+        with other._storage.db.writing(*(session.id for session in sessions)):
             writers = [pool.submit(session.append, chat(1)) for session in sessions]
             while sql(url, waiting) == [(0,)]:
                 time.sleep(0.01)
@@ -60,10 +57,6 @@ def test_a_hundred_waiting_writers_hold_up_no_reader_and_no_other_session(postgr
             assert not any(writer.done() for writer in writers)
 
         assert [refs(writer.result()) for writer in writers] == [["m00001"]] * 100
-
-
-def session_lock(session_id):
-    return _begin_writing("pg_advisory_xact_lock", session_id).removeprefix("BEGIN; ")
 
 
 # Dropped connections

@@ -58,8 +58,8 @@ class Postgres(Database):
             )
 
     @contextmanager
-    def _transaction(self, writes: bool, session_id: str | None) -> Iterator[Connection]:
-        with self._write(session_id) if writes else self._read() as connection:
+    def _transaction(self, writes: bool, session_ids: Sequence[str]) -> Iterator[Connection]:
+        with self._write(session_ids) if writes else self._read() as connection:
             yield connection
             connection.commit()
 
@@ -70,16 +70,16 @@ class Postgres(Database):
             yield cursor.connection
 
     @contextmanager
-    def _write(self, session_id: str | None) -> Iterator[Connection]:
+    def _write(self, session_ids: Sequence[str]) -> Iterator[Connection]:
         """Only a few writers at a time wait on the server, to leave connections for the rest."""
         connections = self._connections
-        at_once = _begin_writing("pg_try_advisory_xact_lock", session_id)
+        at_once = _begin_writing("pg_try_advisory_xact_lock", session_ids)
         with connections.writers, connections.started(at_once, writes=True) as cursor:
             cursor.nextset()  # past the result of BEGIN
             if all(cursor.fetchall()[0].values()):
                 yield cursor.connection
                 return
-        patiently = _begin_writing("pg_advisory_xact_lock", session_id)
+        patiently = _begin_writing("pg_advisory_xact_lock", session_ids)
         with (
             connections.waiting_writers,
             connections.writers,
@@ -158,12 +158,11 @@ class Postgres(Database):
             raise StorageError(f"this role could not vacuum them ({warnings[0]}).")
 
 
-def _begin_writing(lock: str, session_id: str | None) -> str:
-    """SQL that locks the whole ledger, or else shares that lock and takes one session's."""
-    if session_id is None:
+def _begin_writing(lock: str, session_ids: Sequence[str]) -> str:
+    """SQL that locks the whole ledger, or else shares that lock and takes some sessions'."""
+    if not session_ids:
         return f"BEGIN; SELECT {lock}({_LEDGER_LOCK}) AS ledger"
-    session_key = crc32(session_id.encode()) >> 1
-    return (
-        f"BEGIN; SELECT {lock}_shared({_LEDGER_LOCK}) AS ledger, "
-        f"{lock}({_LEDGER_LOCK}, {session_key}) AS session"
-    )
+    # In one order, so that two writers cannot wait for each other.
+    keys = sorted({crc32(session_id.encode()) >> 1 for session_id in session_ids})
+    sessions = ", ".join(f"{lock}({_LEDGER_LOCK}, {key}) AS session_{key}" for key in keys)
+    return f"BEGIN; SELECT {lock}_shared({_LEDGER_LOCK}) AS ledger, {sessions}"

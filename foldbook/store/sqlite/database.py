@@ -176,7 +176,7 @@ class SQLite(Database):
     # Transactions
 
     def _transaction(
-        self, writes: bool, session_id: str | None
+        self, writes: bool, session_ids: Sequence[str]
     ) -> AbstractContextManager[Connection]:
         if writes:
             return self._write()
