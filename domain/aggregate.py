@@ -110,7 +110,7 @@ class SessionAggregate(State):
         """Places never move, so a later order serves a past state, until its next event."""
         self._order = later.order
 
-    def return_order(self) -> None:
+    def forget_order(self) -> None:
         self._order = None
 
     @property

@@ -44,7 +44,7 @@ class Body:
         return (self.copy or self.prepare())()
 
     def count_markers(self) -> int:
-        """Cache markers. A value that holds no list or object has none."""
+        """How many cache markers it may have."""
         return self.markers if self.copy else sum(map(self.raw.count, _MARKER_KEYS))
 
     def prepare(self) -> Callable[[], Any]:

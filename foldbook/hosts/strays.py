@@ -25,7 +25,8 @@ class Stray(NamedTuple):
 class Strays(dict[Handle, Stray]):
     def __init__(self) -> None:
         super().__init__()
-        self.ranks: dict[Handle, tuple[float, ...]] = {}  # of all messages that were not said last
+        # To find a stray its place takes the rank of every inserted message, stray or not.
+        self.ranks: dict[Handle, tuple[float, ...]] = {}
         self._absent: set[Handle] = set()  # those that have been dropped or compacted
 
     def present(self) -> list[Handle]:
@@ -34,7 +35,7 @@ class Strays(dict[Handle, Stray]):
     def drop(self, handles: Iterable[Handle]) -> None:
         self._absent.update(self.keys() & handles)
 
-    def keep_only(self, handles: Iterable[Handle]) -> None:
+    def drop_all_but(self, handles: Iterable[Handle]) -> None:
         self._absent.update(self.keys() - handles)
 
     def bring_back(self, handles: Iterable[Handle]) -> None:

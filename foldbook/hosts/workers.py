@@ -79,6 +79,7 @@ class _Schedule:
         unfinished = [self._sizes[path] for path, job in self._begun.items() if not job.done()]
         queued = unfinished[self._workers :]  # those that they have begun may be nearly done
         next_size = self._sizes[self._waiting[0]]
+        # With 3 MB unfinished there and 2 MB left for this process, a worker would finish last.
         is_near_the_end = sum(unfinished) > self._workers * (self._waiting_bytes - next_size)
         if next_size >= self._large or is_near_the_end:  # a queue would delay the end
             return len(unfinished) >= self._workers

@@ -32,7 +32,6 @@ from foldbook.formats.tokens import TokenCounter
 from foldbook.hosts import operations as ops
 from foldbook.hosts.burst import Burst
 from foldbook.hosts.changes import Changes
-from foldbook.hosts.description import Description
 from foldbook.hosts.erased_texts import ErasedTexts
 from foldbook.hosts.following import Standing
 from foldbook.hosts.host import Host
@@ -41,6 +40,7 @@ from foldbook.hosts.operations import CompactionHandle, Handle
 from foldbook.hosts.reader import Reader
 from foldbook.hosts.request_writer import RequestWriter
 from foldbook.hosts.sent_items import SentItems
+from foldbook.hosts.session_settings import SessionSettings
 from foldbook.hosts.sources import ImportLog, move
 from foldbook.hosts.strays import Stray, Strays
 from foldbook.store.unit_of_work import UnitOfWork
@@ -76,7 +76,7 @@ class Writer:
 
         # The story so far
         self._time, self._latest = position.time, position.latest
-        self._description = Description(work, host)
+        self._settings = SessionSettings(work, host)
         self._first_prompt: tuple[Handle, Digest] | None = None
         self._live, self._seen = position.live, position.seen
         self._compaction = block_named(work.session, position.compaction)
@@ -140,7 +140,7 @@ class Writer:
             case ops.Instruct():
                 self.requests.instruct(operation)
                 if isinstance(operation.system, str):
-                    self._description.system = operation.system
+                    self._settings.system = operation.system
             case ops.Recall():
                 return self._recall()
             case ops.Mark() | ops.Unmark():
@@ -165,9 +165,7 @@ class Writer:
             self.has_rewritten = self._standing.is_followed and self._latest <= self._told_at
         self._write()
         self._changes.write_late_output()
-        self._description.write(
-            title=work.keep_text(self._description.title) or self._new_first_prompt()
-        )
+        self._settings.write(title=work.keep_text(self._settings.title) or self._new_first_prompt())
         work.finish()
         self._note_time()
         return True
@@ -187,7 +185,7 @@ class Writer:
             not runs.contains(self._seen, old)
             or session.message_at(old).body != session.profile.title
         )
-        if not (self._description.has_found_its_start or (is_gone and self._standing.is_followed)):
+        if not (self._settings.has_found_its_start or (is_gone and self._standing.is_followed)):
             return None
         handle, digest = self._first_prompt
         place = self._place_of.get(handle)
@@ -230,8 +228,8 @@ class Writer:
         self._reader.line = line
 
     def _describe(self, settings: dict[str, object]) -> None:
-        self._description.update(settings)
-        if self._description.lacks_its_start:
+        self._settings.update(settings)
+        if self._settings.lacks_its_start:
             self._standing = Standing()  # what has gone was in another file
 
     def _say(self, say: ops.Say) -> str | None:
@@ -263,9 +261,7 @@ class Writer:
         else:
             # The title is the first prompt itself. A shortened copy would escape a redaction.
             is_title = (
-                say.is_prompt
-                and not self._description.title
-                and not self._work.session.profile.title
+                say.is_prompt and not self._settings.title and not self._work.session.profile.title
             )
             self._write(title=parsed.body.digest if is_title else None)
             self._record(say.handle, parsed, key, before)
@@ -353,7 +349,7 @@ class Writer:
             self._write()  # so that the summary covers them
         parsed = self._reader.read(compact.summary) if compact.summary else None
         covers = runs.difference(self._live, self._runs_of(compact.keep))
-        self._strays.keep_only(compact.keep)
+        self._strays.drop_all_but(compact.keep)
         # Named by what it is, since files have no id for it that another copy would share.
         key = Body.of([covers, parsed and parsed.body.digest, previous and previous.id]).digest
         if key not in self._blocks:
@@ -374,7 +370,7 @@ class Writer:
         self._compaction = self._compactions[compact.handle] = self._blocks[key]
 
     def _send(self, send: ops.Send) -> None:
-        if self._description.lacks_its_start or not self.requests.begin(send):
+        if self._settings.lacks_its_start or not self.requests.begin(send):
             return
         if not self._is_in_the_past():
             self._write()
@@ -399,9 +395,9 @@ class Writer:
         return self._standing.was_all_recorded and bool(self._strays.present())
 
     def _is_in_the_past(self) -> bool:
-        if self._writing or self._description.has_found_its_start:
+        if self._writing or self._settings.has_found_its_start:
             return False
-        if self._description.was_saved_earlier() and not self._standing.is_followed:
+        if self._settings.was_saved_earlier() and not self._standing.is_followed:
             return True
         return self._has_more_to_come()
 
@@ -419,7 +415,7 @@ class Writer:
             self._names.check(_STRAY)
         if self._strays and not self._latest:
             return False  # without times, what is new must be taken for later
-        if (is_earlier := self._description.was_saved_earlier()) is not None:
+        if (is_earlier := self._settings.was_saved_earlier()) is not None:
             return is_earlier
         loses_a_tie = self._standing.is_overruled or self._changes.has_any_shrunk()
         unseen = runs.difference(self._told.live, self._seen)
@@ -464,10 +460,10 @@ class Writer:
         work = self._work
         if not work.session.version:
             title, system = (
-                title or work.keep_text(self._description.title),
-                work.keep_text(self._description.system),
+                title or work.keep_text(self._settings.title),
+                work.keep_text(self._settings.system),
             )
-            self._description.write(title=title, system=system)
+            self._settings.write(title=title, system=system)
         present = self._strays.present()
         has_parted = bool(runs.difference(self._told.live, self._seen))
         has_prompt = any(self._strays[handle].is_prompt for handle in present)

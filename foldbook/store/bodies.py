@@ -21,7 +21,7 @@ BANS = "SELECT digest, stand_in FROM bodies WHERE stand_in IS NOT NULL"
 class BodyStore:
     """A body is found by its digest, which leads to a pack and to a line in that.
 
-    What changes or deletes packs knows nothing of the recent bodies, so `pack_recent` comes first.
+    `locate`, `ban`, `replace`, `delete` and `compact` see only packs, so call `pack_recent` first.
     """
 
     def __init__(self, db: Database) -> None:
@@ -32,10 +32,13 @@ class BodyStore:
     def vocabularies(self) -> Vocabularies:
         return Vocabularies(self._db, self.packs)
 
-    def put(self, session_id: str, bodies: Mapping[Digest, Body], *, is_a_turn: bool) -> None:
-        """A summary or a title is read long after its neighbours, so it gets a pack at once."""
+    def put(self, session_id: str, bodies: Mapping[Digest, Body], *, has_messages: bool) -> None:
+        """A turn's messages join the recent bodies, and all else gets a pack at once.
+
+        A summary or a title is read long after its neighbours, which should not be unpacked for it.
+        """
         if (
-            is_a_turn
+            has_messages
             and sum([len(body.raw) for body in bodies.values()]) <= recent_bodies.MOST_BYTES
         ):
             self.recent.add(session_id, bodies)
@@ -83,7 +86,7 @@ class BodyStore:
                 self.vocabularies.add(vocabulary, [[pack_id] for pack_id in sizes])
             else:
                 unindexed |= sizes
-        # Sorted, so that two writers of the same bodies cannot wait for each other.
+        # Sorted, so that two writers of the same bodies seldom deadlock and have to retry.
         self._db.write_rows(_SET_LOCATION, sorted(locations))
         if unindexed:
             self.vocabularies.add_later(unindexed)
@@ -102,7 +105,7 @@ class BodyStore:
 
     def _read_recent(self, digests: Sequence[Digest]) -> Iterator[Body]:
         wanted = set(digests)
-        for row in self.recent.rows():
+        for row in filter(None, self.recent.rows()):
             if not wanted.isdisjoint(row.digests):
                 found = [body for body in row.bodies() if body.digest in wanted]
                 wanted.difference_update(body.digest for body in found)
@@ -140,7 +143,9 @@ class BodyStore:
     def packs(self, ids: Sequence[int] | None = None) -> Iterator[tuple[int, bytes]]:
         """Packs as lines of JSON: all of them, or those named. An unreadable one is empty."""
         wanted = all_ids(self._db, "packs") if ids is None else ids
-        for pack, data in readable_rows(self._db, "SELECT id, data FROM packs", wanted):
+        for pack, data in filter(
+            None, readable_rows(self._db, "SELECT id, data FROM packs", wanted)
+        ):
             yield pack, unpacked(data)
 
     def stand_ins(self, keys: Sequence[str]) -> dict[str, Digest]:

@@ -155,7 +155,7 @@ class _DraftBodies(BodyStore):
         self._draft = draft
         self._pack_of: dict[Digest, Pack | None] = {}  # None: the ledger has it
 
-    def put(self, session_id: str, bodies: Mapping[Digest, Body], *, is_a_turn: bool) -> None:
+    def put(self, session_id: str, bodies: Mapping[Digest, Body], *, has_messages: bool) -> None:
         unseen = {digest: body for digest, body in bodies.items() if digest not in self._pack_of}
         with self._db.reading():
             new = self.missing(unseen)

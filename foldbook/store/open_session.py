@@ -33,7 +33,7 @@ class OpenSession:
         if latest is None:
             self.index.follow(self.session)
         self.head = mapper.NO_HASH  # the hash of its last event
-        self.last_tools: Digest | None = None  # of the last request, which need no storing again
+        self.last_tools: Digest | None = None  # the last request's, so they are stored already
         self._view = LiveViewCache()
         # Moving a marker is no change to the session, so a sync that does nothing else leaves no
         # event. Its markers are kept here until the next one does.

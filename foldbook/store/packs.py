@@ -59,8 +59,8 @@ def all_ids(db: Database, table: str) -> range:
     return range(first or 1, (last or 0) + 1)
 
 
-def readable_rows(db: Database, select: str, ids: Sequence[int]) -> Iterator[Row]:
-    """The rows with these ids, a few at a time, but for any that lie on a corrupt page."""
+def readable_rows(db: Database, select: str, ids: Sequence[int]) -> Iterator[Row | None]:
+    """The rows with these ids, a few at a time. None for one that lies on a corrupt page."""
     for start in range(0, len(ids), _ROWS_PER_QUERY):
         batch = ids[start : start + _ROWS_PER_QUERY]
         try:
@@ -69,6 +69,8 @@ def readable_rows(db: Database, select: str, ids: Sequence[int]) -> Iterator[Row
             if len(batch) > 1:  # the others may lie on sound pages
                 for one in batch:
                     yield from readable_rows(db, select, [one])
+            else:
+                yield None
         else:
             yield from found
 

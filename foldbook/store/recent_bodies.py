@@ -5,7 +5,6 @@ rewrite a page for each, and a pack of one turn would compress poorly.
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 from foldbook.domain.ids import Digest
@@ -28,6 +27,10 @@ class RecentRow(NamedTuple):
     digests: list[Digest]
     data: bytes  # as a pack's
 
+    @classmethod
+    def of(cls, session_id: str, digests: object, data: bytes) -> "RecentRow":
+        return cls(session_id, str(digests).split(), data)
+
     def bodies(self) -> list[Body]:
         """Those that still match their digest."""
         pairs = zip(map(Body, packs.unpacked(self.data).split(b"\n")), self.digests, strict=False)
@@ -46,7 +49,7 @@ class RecentBodies:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self.are_due = False  # to be packed, by whoever has added the last
+        self.are_due = False  # whether enough have gathered for `BodyStore.pack_recent`
 
     def add(self, session_id: str, bodies: Mapping[Digest, Body]) -> None:
         data = compressed(b"\n".join([body.raw for body in bodies.values()]))
@@ -54,13 +57,15 @@ class RecentBodies:
         if number % _ROWS_BETWEEN_PACKINGS == 0:
             self.are_due = True
 
-    def rows(self) -> Iterator[RecentRow]:
-        """The newest first, more or less."""
-        with suppress(CorruptPage):  # whoever needs a body reports its loss
+    def rows(self) -> Iterator[RecentRow | None]:
+        """The newest first, more or less. None stands for what lies on a corrupt page."""
+        try:
             ids = packs.all_ids(self._db, "recent_bodies")[::-1]
-            select = f"SELECT {_COLUMNS} FROM recent_bodies"
-            for session_id, digests, data in packs.readable_rows(self._db, select, ids):
-                yield RecentRow(session_id, str(digests).split(), data)
+        except CorruptPage:
+            yield None
+            return
+        for row in packs.readable_rows(self._db, f"SELECT {_COLUMNS} FROM recent_bodies", ids):
+            yield RecentRow.of(*row) if row else None
 
     def take(self) -> list[RecentRow]:
         """Deletes them all, but for any that another writer is taking. Gives the oldest first."""
@@ -68,6 +73,4 @@ class RecentBodies:
         taken = self._db.rows(
             f"DELETE FROM recent_bodies WHERE id IN ({free}) RETURNING id, {_COLUMNS}"
         )
-        return [
-            RecentRow(name, str(digests).split(), data) for _, name, digests, data in sorted(taken)
-        ]
+        return [RecentRow.of(*row) for _, *row in sorted(taken)]

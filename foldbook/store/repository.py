@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TypeVar
 
 from foldbook.domain.errors import Refused, StorageError, UnknownSession
@@ -88,10 +87,13 @@ class Repository:
         return result
 
     def _pack_recent_bodies(self, session_id: str) -> None:
-        """The command is durable already, and a later one will try again."""
+        """The command is durable already. If this fails, it is tried when they are next due."""
         self.storage.bodies.recent.are_due = False
-        with suppress(StorageError), self.storage.writing(session_id):
-            self.storage.bodies.pack_recent()
+        try:
+            with self.storage.writing(session_id):
+                self.storage.bodies.pack_recent()
+        except StorageError as error:
+            _log.warning("The recent messages could not be packed, which slows reads: %s", error)
 
     def load(self, session_id: str) -> OpenSession:
         """A private copy of a session, for a caller that holds a transaction of its own."""

@@ -182,7 +182,7 @@ class UnitOfWork:
             del arriving[old.digest]
         for _, new in swaps:
             arriving[new.digest] = new
-        storage.bodies.put(self.session.id, arriving, is_a_turn=self._has_messages)
+        storage.bodies.put(self.session.id, arriving, has_messages=self._has_messages)
         self._redacted += swaps
         self._secrets |= secrets
         self._bodies, self._fingerprints = {}, {}

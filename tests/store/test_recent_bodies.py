@@ -1,3 +1,4 @@
+import random
 import threading
 
 import pytest
@@ -31,7 +32,7 @@ def test_turns_are_packed_together_by_session_and_each_body_once(stored, locatio
     assert views(location, "a", "b") == [list(map(user, "xyw")), list(map(user, "xz"))]
 
 
-def test_a_turn_holds_even_if_the_packing_after_it_fails(stored, location, monkeypatch):
+def test_a_turn_holds_even_if_the_packing_after_it_fails(stored, location, monkeypatch, caplog):
     def fail(*_):
         raise Unwritable("the disk is full")
 
@@ -40,6 +41,7 @@ def test_a_turn_holds_even_if_the_packing_after_it_fails(stored, location, monke
         stored.session("s").append([message])
 
     assert views(location, "s") == [chat(5)]
+    assert "could not be packed" in caplog.text
 
 
 def test_the_same_tools_are_not_stored_with_every_request(stored, location):
@@ -89,3 +91,26 @@ def test_writers_read_their_bodies_while_others_pack_them(stored, location):
         thread.join()
 
     assert (seen, stored.verify().ok) == ([True] * 36, True)
+
+
+@pytest.mark.parametrize("lost", [0, 1, 2])
+def test_a_search_says_what_a_corrupt_page_has_cost_it(tmp_path, monkeypatch, lost):
+    path = tmp_path / "ledger.db"
+    with Ledger(path) as ledger:
+        for name in "abc":
+            ledger.session(name).append(
+                [user(random.Random(name).randbytes(2500).hex() + " needle")]
+            )
+    data = bytearray(path.read_bytes())
+    (row,) = sql(path, "SELECT data FROM recent_bodies ORDER BY id")[lost]
+    start = data.index(row[:64]) // 4096 * 4096
+    data[start : start + 4096] = b"\xff" * 4096
+    path.write_bytes(data)
+    monkeypatch.setattr(run, "_FEW_BODIES", 0)
+    monkeypatch.setattr(run, "_BODIES_PER_PACK", 0)
+
+    with Ledger(path) as ledger:
+        hits = ledger.search("needle")
+
+    assert "abc"[lost] in [problem.session for problem in hits.errors]
+    assert sorted(found.session for found in [*hits, *hits.errors]) == ["a", "b", "c"]

@@ -105,7 +105,7 @@ def _scan(storage: Storage, find: Finder, may_hold: Callable[[bytes], bool]) -> 
             plan.unreadable.discard(pack)
         if _scan_lines(data, find, may_hold, plan):
             plan.packs.add(pack)
-    for row in storage.bodies.recent.rows():  # only a dry run has left any
+    for row in filter(None, storage.bodies.recent.rows()):  # only a dry run has left any
         _scan_lines(unpacked(row.data), find, may_hold, plan)
     return plan
 

@@ -141,8 +141,8 @@ def what_was_dropped(opened: OpenSession, block: str | None, offset: int) -> lis
             raise InvalidInput(f"{block:.80} is no compaction of this conversation.")
     if not records:
         return [f"{session} has no compaction in its conversation."]
-    walk = dropped.Walk()
-    each = (dropped.describe(opened, record, allows, walk) for record in reversed(records))
+    reused = dropped.Reused()
+    each = (dropped.describe(opened, record, allows, reused) for record in reversed(records))
     passages = (passage for one in each for passage in _losses(one, one.block in withdrawn))
     return [
         f"{session}, newest first. `read` gives a whole message, or all that a block replaced.",

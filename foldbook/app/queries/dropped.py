@@ -18,23 +18,23 @@ from foldbook.domain.values import Block, BlockRecord, Item, Message
 from foldbook.formats.summaries import without_heading
 from foldbook.formats.word_overlap import Wording
 from foldbook.projections.indexes.compactions import UNDONE
-from foldbook.store.cursor import Cursor
 from foldbook.store.open_session import OpenSession
+from foldbook.store.past_copy import PastCopy
 
 
-class Walk:
+class Reused:
     """What each compaction leaves for the next, when several are described in order."""
 
     def __init__(self) -> None:
         self.prompts = EarlierPrompts()
-        self.before, self.after = Cursor(), Cursor()
+        self.before, self.after = PastCopy(), PastCopy()
 
 
 def dropped(opened: OpenSession, block_id: str | None) -> list[Dropped]:
     """Oldest first."""
     if block_id is None:
-        walk = Walk()
-        return [describe(opened, record, walk=walk) for record in compactions(opened)]
+        reused = Reused()
+        return [describe(opened, record, reused=reused) for record in compactions(opened)]
     record = opened.session.record_of(block_id)
     if not _is_compaction(record):
         raise InvalidInput(
@@ -55,12 +55,12 @@ def describe(
     opened: OpenSession,
     record: BlockRecord,
     only: Callable[[Message], bool] = bool,
-    walk: Walk | None = None,
+    reused: Reused | None = None,
 ) -> Dropped:
     """`only` picks the messages whose prompts and files are given."""
-    block, walk = record.block, walk or Walk()
+    block, reused = record.block, reused or Reused()
     version, input_tokens, _ = settled(opened, record)
-    before, after = walk.before.at(opened, record.version - 1), walk.after.at(opened, version)
+    before, after = reused.before.at(opened, record.version - 1), reused.after.at(opened, version)
     gone = _covered_in(before.live_view.items, block)
     shown = list(filter(only, gone))
     left = entries_of(opened, shown)
@@ -71,7 +71,7 @@ def describe(
     still_there = {typed.text for typed in typed_among(opened, _copies(opened, after, record))}
     prompts = [_judged(typed, wording) for typed in _typed(opened, shown)]
     spared = list(_typed(opened, list(filter(only, _spared(before, block, gone)))))
-    quoted_before = _quoted_before(opened, before, block, walk.prompts)
+    quoted_before = _quoted_before(opened, before, block, reused.prompts)
     judged_again = (_judged(typed, wording) for typed in quoted_before if only(typed.message))
     names = FileNames(opened.content.project)
     used, kept = names.used_in(_parts(left)), names.used_in(_parts(stayed))

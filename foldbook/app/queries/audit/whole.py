@@ -34,7 +34,7 @@ def whole(context: SessionContext) -> dict[str, Any]:
     for start in range(0, len(recorded), _PER_READ):
         details += context.query(partial(_details, dict(recorded[start : start + _PER_READ])))
     blocks = [detail.row.key for detail in details if detail.members]
-    walk = dropped.Walk()
+    reused = dropped.Reused()
     return {
         "overview": overview,
         "timeline": chart,
@@ -44,7 +44,7 @@ def whole(context: SessionContext) -> dict[str, Any]:
         "members": {key: context.query(partial(_members, key)) for key in blocks},
         "trimmed": audit.trimmed(),
         "dropped": [
-            context.query(partial(dropped.describe, record=record, walk=walk))
+            context.query(partial(dropped.describe, record=record, reused=reused))
             for record in context.query(dropped.compactions)
         ],
         "contexts": [

@@ -37,12 +37,16 @@ class Texts(NamedTuple):
     recent: list[RecentRow]
 
 
-def texts_for(storage: Storage, pattern: Pattern) -> Texts:
+def texts_for(storage: Storage, pattern: Pattern) -> Texts | None:
+    """None if a scan would miss text, and could not tell whose."""
     with storage.reading():
+        recent = list(storage.bodies.recent.rows())
+        if None in recent:
+            return None
         packs = storage.bodies.vocabularies.packs_with(pattern.words)
         if packs is None:
             packs = storage.bodies.packs_in_use()
-        return Texts(packs, list(storage.bodies.recent.rows()))
+        return Texts(packs, list(filter(None, recent)))
 
 
 def scan(

@@ -104,6 +104,9 @@ class _Search:
     def _read_with_the_index(self, waiting: list[_Visit], everything: list[Segment]) -> None:
         pattern = self._query.pattern
         texts = candidates.texts_for(self._storage, pattern)
+        if texts is None:
+            self._read(waiting)
+            return
         cost_of_a_scan = len(texts.packs) * _BODIES_PER_PACK + len(texts.recent)
         costs = list(accumulate(visit.segment.size for visit in waiting))
         if costs[-1] <= cost_of_a_scan:

@@ -3,7 +3,7 @@
 from foldbook.store.open_session import OpenSession
 
 
-class Cursor:
+class PastCopy:
     def __init__(self) -> None:
         self._latest: OpenSession | None = None
         self._past: OpenSession | None = None
@@ -12,7 +12,7 @@ class Cursor:
         """The session as it was. What this gives holds only until the next call."""
         past = self._past
         if past and latest is self._latest and past.session.version <= version:
-            past.session.return_order()
+            past.session.forget_order()
             past.advance(version)
         else:
             past = latest.past_copy(version)

@@ -7,7 +7,7 @@ from foldbook.hosts.host import Host
 from foldbook.store.unit_of_work import UnitOfWork
 
 
-class Description:
+class SessionSettings:
     def __init__(self, work: UnitOfWork, host: Host) -> None:
         self.title: str | None = None
         self.system: str | None = None
@@ -34,6 +34,6 @@ class Description:
         self._work.run(configure(self._work.session, project=project, **bodies, **self._profile))
 
     def was_saved_earlier(self) -> bool | None:
-        """Than what the ledger has. None if the source does not tell them apart."""
+        """Whether the source is older than the ledger's copy. None if there is no telling."""
         saved, known = self._profile.get("source_saved"), self._work.session.profile.source_saved
         return saved < known if isinstance(saved, int) and known and saved != known else None
