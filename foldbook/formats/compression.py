@@ -23,3 +23,13 @@ def compressed(data: bytes) -> bytes:
 
 def decompressed(data: bytes) -> bytes:
     return _codec.decompress(data)
+
+
+def decompressed_if_sound(data: bytes, max_bytes: int) -> bytes | None:
+    """None if it is damaged. Damage can claim any size, so that is checked before it is trusted."""
+    try:
+        if zstandard.frame_content_size(data) <= max_bytes:
+            return decompressed(data)
+    except (zstandard.ZstdError, TypeError):
+        pass
+    return None

@@ -4,11 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-import zstandard
-
 from foldbook.domain.ids import Digest
 from foldbook.formats.body import MAX_BODY_BYTES, Body
-from foldbook.formats.compression import compressed, decompressed
+from foldbook.formats.compression import compressed, decompressed_if_sound
 from foldbook.projections.tables import Row
 from foldbook.store.database import Database
 from foldbook.store.errors import CorruptPage
@@ -42,13 +40,8 @@ def packed(bodies: Iterable[Body], *, small: bool = False) -> Iterator[Pack]:
 
 
 def unpacked(data: bytes) -> bytes:
-    """Empty if it is unreadable."""
-    try:
-        if zstandard.frame_content_size(data) <= MAX_BODY_BYTES + _PACK_BYTES:
-            return decompressed(data)
-    except (zstandard.ZstdError, TypeError):
-        pass  # whoever needs one of its bodies reports the damage, with the session's name
-    return b""
+    """Empty if it is unreadable. Whoever needs one of its bodies reports that, with the session."""
+    return decompressed_if_sound(data, MAX_BODY_BYTES + _PACK_BYTES) or b""
 
 
 def all_ids(db: Database, table: str) -> range:

@@ -15,6 +15,7 @@ from zlib import crc32
 
 import zstandard
 
+from foldbook.formats.compression import decompressed_if_sound
 from foldbook.store.database import Database
 from foldbook.store.errors import CorruptPage
 from foldbook.store.search_index.words import folded, words_in
@@ -145,11 +146,10 @@ class Vocabularies:
 
     def packs_with(self, words: Sequence[bytes]) -> set[int] | None:
         """The packs that may have all these words. None if the index is too damaged to tell."""
-        decompressor = zstandard.ZstdDecompressor()
         try:
             found = self._waiting()
             for _, shelves, vocabulary in self._rows():
-                if mask := _shelves_with(words, vocabulary, decompressor):
+                if mask := _shelves_with(words, vocabulary):
                     if not (listed := _parsed(shelves)):
                         return None
                     found |= _packs_on(s for n, s in enumerate(listed) if mask >> n & 1)
@@ -190,17 +190,15 @@ def _checksum(shelves: str, vocabulary: Vocabulary) -> int:
     return crc32(b"".join(p if isinstance(p, bytes) else ascii(p).encode() for p in parts))
 
 
-def _shelves_with(
-    words: Sequence[bytes], vocabulary: Vocabulary, decompressor: zstandard.ZstdDecompressor
-) -> int:
+def _shelves_with(words: Sequence[bytes], vocabulary: Vocabulary) -> int:
     """A bit for each shelf that may have all the words. A damaged vocabulary rules none out."""
-    listed = _unpacked(vocabulary.words, decompressor)
+    listed = _unpacked(vocabulary.words)
     if listed is None:
         return _EVERY_SHELF
     has_all, has_unlisted = all(map(listed.__contains__, words)), listed.endswith(_ANY_WORD)
     if not has_all and not has_unlisted:
         return 0
-    masks = _unpacked(vocabulary.masks, decompressor)
+    masks = _unpacked(vocabulary.masks)
     if masks is None:
         return _EVERY_SHELF
     shelves = _EVERY_SHELF if has_all else 0
@@ -228,13 +226,11 @@ def _lines_with(word: bytes, listed: bytes) -> list[int] | None:
     return lines
 
 
-def _unpacked(data: bytes, decompressor: zstandard.ZstdDecompressor) -> bytes | None:
+def _unpacked(data: bytes) -> bytes | None:
     try:
-        if zstandard.frame_content_size(data) <= _MAX_BYTES:
-            return decompressor.decompress(data)
-    except (zstandard.ZstdError, TypeError, MemoryError):
-        pass
-    return None
+        return decompressed_if_sound(data, _MAX_BYTES)
+    except MemoryError:  # a search can do without it
+        return None
 
 
 def _parsed(shelves: str) -> Shelves:
