@@ -6,6 +6,7 @@ After the call, it records the request, and with it the reply if the framework h
 
 from foldbook.adapter.calls import Call
 from foldbook.adapter.compactions import summary_in
+from foldbook.adapter.copies import copied
 from foldbook.adapter.recorder import Recorder
 from foldbook.adapter.summaries import summary_prompt
 from foldbook.adapter.tools import RecallTool, recall_tools
@@ -16,6 +17,7 @@ __all__ = [
     "RecallTool",
     "Recorder",
     "Summarize",
+    "copied",
     "recall_tools",
     "summary_in",
     "summary_prompt",

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AnyMessage, BaseMessage
 
+from foldbook.adapter import copied
 from foldbook.langchain.messages import Record, is_a_summary, to_message, to_record
 
 _FOLD = "user [Summary b"  # how the key of a fold's summary begins, which no state has
@@ -72,7 +73,7 @@ class History:
 
     def _convert(self, message: BaseMessage) -> None:
         record = to_record(message)
-        fields = {k: v if k == "artifact" else _copy(v) for k, v in vars(message).items()}
+        fields = {k: v if k == "artifact" else copied(v) for k, v in vars(message).items()}
         self._add(record, fields, _key(record))
 
     def _add(self, record: Record, fields: dict[str, Any], key: str) -> None:
@@ -107,10 +108,3 @@ def _are_equal(known: object, current: object) -> bool:
         return known == current
     except Exception:  # an artifact can be anything, and an array refuses to be compared
         return False
-
-
-def _copy(value: Any) -> Any:
-    """It shares the strings, which makes comparing them free."""
-    if type(value) is dict:
-        return {key: _copy(inner) for key, inner in value.items()}
-    return list(map(_copy, value)) if type(value) is list else value

@@ -17,6 +17,8 @@ from pydantic_ai.messages import (
 )
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from foldbook.adapter import copied
+
 Json = dict[str, Any]
 
 DIALECT = "pydantic-ai"
@@ -56,7 +58,7 @@ class History:
             message = messages[position]
             self._add(position, message)
             self._sizes.append(len(message.parts))
-            self._fields += _copied(_fields_of([message]))
+            self._fields += copied(_fields_of([message]))  # a tool may go on changing them
         self._messages = list(messages)
 
     def restate(self, view: list[Json]) -> bool:
@@ -197,10 +199,3 @@ def _signature(message: Json) -> bytes:
     except orjson.JSONEncodeError:  # half an emoji, or a number of over 64 bits
         spelled = json.dumps([message["kind"], parts]).encode()
     return sha256(spelled).digest()
-
-
-def _copied(value: Any) -> Any:
-    """Copies lists and dicts, which a tool may go on changing. All else is shared."""
-    if type(value) is dict:
-        return {key: _copied(inner) for key, inner in value.items()}
-    return list(map(_copied, value)) if type(value) is list else value
