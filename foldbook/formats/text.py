@@ -8,6 +8,7 @@ from foldbook.formats.body import Body
 from foldbook.formats.dialects.base import Dialect, Json
 
 _IN_TAGS = re.compile(r"<.*>", re.DOTALL)
+_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 _TITLE_LENGTH = 80
 
 
@@ -28,6 +29,11 @@ def opening(text: str, length: int) -> str:
     """The start of a text, on one line."""
     line = " ".join(text[: 20 * length].split())
     return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
+def well_formed(text: str) -> str:
+    """Half a character, as from an emoji that was cut in two, becomes U+FFFD. UTF-8 has none."""
+    return _HALF_A_CHARACTER.sub("\ufffd", text)
 
 
 def as_typed(prompt: str) -> str:

@@ -1,7 +1,6 @@
 """Writes a new session for a host to continue. Each host's `resume` module has its format."""
 
 import json
-import re
 import shlex
 from collections.abc import Iterable, Iterator
 from importlib import import_module
@@ -15,6 +14,7 @@ from foldbook.domain.errors import InvalidInput, Refused
 from foldbook.domain.values import SYSTEM_ROLES, Profile
 from foldbook.formats.dialects.base import Dialect, Json
 from foldbook.formats.output_file import replacing
+from foldbook.formats.text import well_formed
 from foldbook.formats.tokens import TokenCounter, estimate_tokens
 from foldbook.hosts.new_session import NewFile, Resumer, Setting
 from foldbook.hosts.refreshing import refresh
@@ -24,7 +24,6 @@ RESUMABLE = {"claude-code": "claude_code", "codex": "codex", "opencode": "openco
 
 _OPENING = "[The conversation before this point is left out.]"
 _NEARLY = 0.9
-_HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 def resume(
@@ -149,4 +148,4 @@ def _write(new: NewFile) -> None:
         for record in new.records:
             line = json.dumps(record, ensure_ascii=False, separators=(",", ":"))
             # Codex skips a line that has half an emoji, and Anthropic refuses the request.
-            file.write(_HALF_A_CHARACTER.sub("\ufffd", line) + "\n")
+            file.write(well_formed(line) + "\n")

@@ -10,11 +10,12 @@ import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from foldbook.formats.text import well_formed
+
 PAGE = 10_000  # characters. Hosts cut a longer result, and it would flood the context.
 
 _TAGS_SIZE = 64  # of a quotation's two tags, without their attributes
 _HEADING = re.compile(r"Foldbook recall [0-9a-f]{12}\.")
-_HALF_A_PAIR = re.compile("[\ud800-\udfff]")  # which UTF-8 cannot hold
 
 
 class Quotation(NamedTuple):
@@ -37,7 +38,7 @@ def answer(passages: Iterable[Passage]) -> str:
         p if isinstance(p, str) else f"<{tag}{_attributes(p)}>\n{p.text}\n</{tag}>"
         for p in passages
     )
-    return _HALF_A_PAIR.sub("\ufffd", "\n".join([heading, *lines]))
+    return well_formed("\n".join([heading, *lines]))
 
 
 def has_an_answer(text: str) -> bool:

@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 
 from foldbook.formats.dialects.base import Json, text_of
+from foldbook.formats.text import well_formed
 
 SUMMARY_ROW = "acp_summary_"
 EXCLUSIONS = "orphanExcludedBlocks"
-
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass
@@ -54,7 +53,7 @@ def ids_under_any_scheme(messages: list[SavedMessage]) -> set[str]:
         if m.body.get("toolName")
     }
     return {
-        "h_" + sha256(_LONE_SURROGATE.sub("\ufffd", seed).encode()).hexdigest()[:16]
+        "h_" + sha256(well_formed(seed).encode()).hexdigest()[:16]
         for message in messages
         for seed in _seeds(
             message.body, text_of(tools.get(text_of(message.body.get("toolCallId"))))
