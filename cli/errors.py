@@ -35,6 +35,11 @@ def print_json(facts: Mapping[str, object]) -> None:
     print(json.dumps({"error": facts}, indent=2))
 
 
+def hook_warning(message: str) -> str:
+    """A hook's answer that tells the person, and lets the agent go on."""
+    return json.dumps(foldbook.HookReply(warning=message).output)
+
+
 def _hint(error: Exception, invocation: Invocation) -> str | None:  # noqa: C901  # a case each
     suggest = invocation.suggest
     match error:

@@ -1,6 +1,5 @@
 """Errors in the command line itself, which come before any command runs."""
 
-import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,7 +10,6 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from foldbook import HookReply
 from foldbook.cli import errors
 from foldbook.cli.output import terminal
 
@@ -48,9 +46,7 @@ class Commands(TyperGroup):
             misplaced = self._misplaced_urls()
             message = "a PostgreSQL URL belongs after --ledger." if misplaced else describe()
             if self._is_hook():  # to an agent, status 2 means that its turn may not end
-                print(
-                    json.dumps(HookReply(warning=f"the hook's command is wrong: {message}").output)
-                )
+                print(errors.hook_warning(f"the hook's command is wrong: {message}"))
                 raise typer.Exit(0) from None
             if "--json" in self._arguments:
                 errors.print_json({"type": "UsageError", "message": message, "hint": None})

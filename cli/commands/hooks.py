@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import foldbook
-from foldbook import HookReply, InvalidInput, SetupReport
+from foldbook import InvalidInput, SetupReport
 from foldbook.cli import deadline, errors
 from foldbook.cli.app import Group
 from foldbook.cli.invocation import Invocation
@@ -86,15 +86,10 @@ def hook(
     try:
         answer = deadline.within(wait, partial(_answer, run))
     except Exception as error:  # the agent would take a failure for its own
-        answer = warning(errors.message_of(error))
+        answer = errors.hook_warning(errors.message_of(error))
     late = f"no answer within {wait:g} s, so the import goes on in the background."
-    answer = answer or warning(late)
+    answer = answer or errors.hook_warning(late)
     return Output(json.loads(answer), [answer], committed=True, paged=False)
-
-
-def warning(message: str) -> str:
-    """A hook's answer that tells the person, and lets the agent go on."""
-    return json.dumps(HookReply(warning=message).output)
 
 
 def _answer(run: Invocation) -> str:
@@ -104,7 +99,7 @@ def _answer(run: Invocation) -> str:
             run.stop_progress(for_good=True)
             return json.dumps(run.ledger(create=True).hook(payload).output)
     except Exception as error:
-        return warning(errors.message_of(error))
+        return errors.hook_warning(errors.message_of(error))
 
 
 def _payload() -> object:
