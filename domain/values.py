@@ -247,6 +247,11 @@ class LastRequest(NamedTuple):
     # How far the provider's last count was above the estimate of the view that was sent.
     unestimated_tokens: int | None = None
 
+    @property
+    def is_counted(self) -> bool:
+        """Whether the context's size goes by a provider's count, and not by estimates alone."""
+        return self.unestimated_tokens is not None
+
 
 class AppendKey(NamedTuple):
     """Names one append, so that it can be told from a retry."""

@@ -79,7 +79,7 @@ def position(updated: int, session_id: str) -> bytes:
 def summarise(rows: Rows, session: SessionAggregate, tokens: int, head: bytes) -> None:
     """`tokens` are those of its live view."""
     profile = session.profile
-    is_counted = session.last_request.unestimated_tokens is not None
+    is_counted = session.last_request.is_counted
     metadata = {key: session.shown_body("metadata", d) for key, d in profile.metadata.items()}
     rows.put(
         CATALOGUE,

@@ -42,7 +42,7 @@ def of_view(opened: OpenSession, at: When | None) -> Context:
     system = content.body("system", basis.system).value() if basis and basis.system else view.system
     tools = content.body("tools", basis.tools).value() if basis and basis.tools else None
     total = sender.usage.input_tokens if sender else Aftermath(opened).count_at(past)
-    if not total and last.unestimated_tokens is not None:
+    if not total and last.is_counted:
         total = view.context_tokens
     tally = _Tally(opened, view.entries, system, tools)
     return tally.result(view.version, sender.n if sender else None, total)

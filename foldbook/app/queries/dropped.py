@@ -84,7 +84,7 @@ def describe(
         undone=record.cause in UNDONE,
         tokens_before=context_tokens(before.session, before.live_view.tokens),
         tokens_after=input_tokens or context_tokens(after.session, after.live_view.tokens),
-        counted=before.session.last_request.unestimated_tokens is not None,
+        counted=before.session.last_request.is_counted,
         messages=len(gone),
         has_summary=bool(summary),
         prompts=[prompt for prompt in prompts if prompt.text not in still_there],

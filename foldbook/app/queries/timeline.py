@@ -59,7 +59,7 @@ def diff(opened: OpenSession, start: When, end: When | None, whose: str | None) 
 
 
 def _counted_tokens(now: OpenSession, past: OpenSession) -> int | None:
-    if past.session.last_request.unestimated_tokens is None:
+    if not past.session.last_request.is_counted:
         return None
     return Aftermath(now).tokens_at(past, past.live_view.tokens)
 

@@ -67,7 +67,7 @@ def point(past: OpenSession, aftermath: Aftermath) -> Point:
             if thinking and not isinstance(item, Block) and not runs.contains(stale, item.place):
                 by_kind["thinking"] += round(thinking * weight)
     is_sampled = len(layout) > _LONGEST_VIEW_READ_WHOLE
-    is_counted = session.last_request.unestimated_tokens is not None
+    is_counted = session.last_request.is_counted
     tokens = context_tokens(session, by_kind.total())
     if is_sampled and is_counted:
         tokens = past.index.request(session.last_request.n).usage.input_tokens or tokens
