@@ -38,6 +38,7 @@ export async function showResults(place, limit = FIRST_HITS) {
   const turn = ++searchTurn;
   const [{ hits, errors, titles }, named] = await Promise.all([ask("search", { text: q, project, limit }), namedRow(place)]);
   if (turn !== searchTurn) return;
+  const titlesById = new Map(titles);
   const isCut = hits.length === limit;
   const scope = s || !isServed ? "this session" : project ?? "all sessions";
   byId("results").replaceChildren(el("div",
@@ -45,7 +46,7 @@ export async function showResults(place, limit = FIRST_HITS) {
       el("h1", isCut ? `The newest ${count(limit)} matches` : plural(hits.length + (named ? 1 : 0), "match", "matches"), el("span.quiet", ` in ${scope}`)),
       el("p", isServed && (s || project) && [link("", { q }, "Search all sessions"), " · "], link("", { ...place, q: "" }, "Close"))),
     errors.map(trouble),
-    el("div.list", named, hits.map((hit) => hitNode(hit, place, new Map(titles)))),
+    el("div.list", named, hits.map((hit) => hitNode(hit, place, titlesById))),
     isCut && el("div.gap", limit < MOST_HITS
       ? button("", "Show more", () => showResults(place, MOST_HITS))
       : "There may be more. Add words, or use `foldbook search`.")));
