@@ -52,7 +52,7 @@ class Parser:
             raise LimitExceeded(f"line {line} is nested too deeply.") from None
 
     def close(self) -> None:
-        """The two refer to each other, which would keep the whole session in memory for a while."""
+        """`Requests` refers back to this parser, a cycle that would keep the session in memory."""
         del self._requests
 
     def _dispatch(self, line: int, envelope: records.Envelope, record: Json) -> None:
